@@ -163,11 +163,20 @@ func (r *resolver) grant(rt route) bool {
 
 // presetFor returns the preset that would do away with a refused write, if one does.
 func (r *Resolved) presetFor(op Op, path string) Grant {
-	// A lock is of no use without its file.
-	if git := r.withGit(); git.rules.find(path).Origin == OriginGit && git.AllowsReal(op, path) && git.AllowsReal(op, strings.TrimSuffix(path, ".lock")) {
+	if r.gitPresetAllows(op, path) {
 		return Grant{Kind: GrantPreset, Preset: PresetGit, Sensitive: true}
 	}
 	return r.toolchainFor(func(_ toolchain, cache string) bool { return pathtree.Contains(cache, path) })
+}
+
+// gitPresetAllows reports whether adding [PresetGit] would let a command do op on path.
+func (r *Resolved) gitPresetAllows(op Op, path string) bool {
+	if r.KernelOnly() && r.system == Linux {
+		return false // the launch would be refused
+	}
+	git := r.withGit()
+	// A lock is of no use without its file.
+	return git.rules.find(path).Origin == OriginGit && git.AllowsReal(op, path) && git.AllowsReal(op, strings.TrimSuffix(path, ".lock"))
 }
 
 // GrantForProgram returns the preset for a program that was refused a directory

@@ -39,6 +39,7 @@ type spec struct {
 	network     bool
 	loopback    bool
 	privateTemp bool
+	kernelOnly  bool
 }
 
 var fullAccess = &spec{base: baseFullAccess, network: true}
@@ -164,6 +165,7 @@ func (p Profile) WithDefault(def Profile) Profile {
 		s.witness = cmp.Or(p.spec.witness, s.witness)
 		s.loopback = s.loopback || p.spec.loopback
 		s.privateTemp = s.privateTemp || p.spec.privateTemp
+		s.kernelOnly = s.kernelOnly || p.spec.kernelOnly
 	})
 }
 

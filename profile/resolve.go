@@ -105,6 +105,9 @@ func (r *resolver) validate() {
 	if w := r.spec.witness; !slices.Contains([]Witness{WitnessDefault, WitnessOff, WitnessWrites, WitnessAll}, w) {
 		r.fail(fmt.Errorf("witness %q: no such setting; choose off, writes or all", w))
 	}
+	if w := r.spec.witness; r.spec.kernelOnly && r.system == Linux && (w == WitnessWrites || w == WitnessAll) {
+		r.fail(fmt.Errorf("witness %q: it makes file calls wait for a supervisor, which kernel-only rules out; leave the witness setting out, or set it to off", w))
+	}
 	for _, g := range r.spec.waived {
 		if !slices.Contains(Guarantees(), g) {
 			r.fail(fmt.Errorf("waive %q: no such guarantee; choose from %v", g, Guarantees()))

@@ -16,9 +16,11 @@ const (
 )
 
 // Witness sets which denials are watched for. The last call counts.
+// On Linux, [Profile.KernelOnly] goes only with WitnessDefault and WitnessOff.
 func (p Profile) Witness(w Witness) Profile { return p.with(func(s *spec) { s.witness = w }) }
 
 // Witness returns the setting in force, which is never WitnessDefault.
+// If [Resolved.KernelOnly] is true, WitnessWrites does not cover files.
 func (r *Resolved) Witness() Witness {
 	switch w := r.profile.value().witness; {
 	case w != WitnessDefault:
