@@ -78,6 +78,7 @@ var handlers = map[string]handler{
 	keyPrivateTemp:  toggle(profile.Profile.PrivateTemp),
 	keyDropSecrets:  toggle(func(p profile.Profile) profile.Profile { return p.DropSecrets() }),
 	"keep-env":      implying(keyDropSecrets, list(unstable.String, variable, profile.Profile.DropSecrets)),
+	"kernel-only":   toggle(profile.Profile.KernelOnly),
 	"witness":       (*file).setWitness,
 	"waive":         list(unstable.String, oneOf("guarantee", profile.Guarantees()), profile.Profile.Waive),
 }

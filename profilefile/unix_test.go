@@ -18,9 +18,10 @@ import (
 
 func TestVersion1OpensWhole(t *testing.T) {
 	text := source(t, "testdata/v1.toml")
+	added := source(t, "testdata/v1-kernel-only.toml")
 	for _, key := range profilefile.Keys {
-		if !strings.Contains(text, "\n"+key+" = ") {
-			t.Errorf("the file lacks %s", key)
+		if !strings.Contains(text+added, "\n"+key+" = ") {
+			t.Errorf("the files lack %s", key)
 		}
 	}
 	tree := testbed.NewTree(t, "v1.toml = "+text, "v1-base.toml = "+source(t, "testdata/v1-base.toml"), "work/vendor/", "work/a/b.key", "out/")
@@ -54,6 +55,7 @@ func TestSwitchesAlone(t *testing.T) {
 	for key, on := range map[string]func(*profile.Resolved) bool{
 		"network":      (*profile.Resolved).Network,
 		"proxy":        (*profile.Resolved).Proxied,
+		"kernel-only":  (*profile.Resolved).KernelOnly,
 		"drop-secrets": func(r *profile.Resolved) bool { return !slices.Contains(r.Environ([]string{"A_TOKEN=b"}), "A_TOKEN=b") },
 	} {
 		tree := testbed.NewTree(t, "off = "+v1+key+" = false", "on = "+v1+"extends = 'off'\n"+key+" = true")
@@ -61,6 +63,17 @@ func TestSwitchesAlone(t *testing.T) {
 			t.Errorf("%s does not follow its value", key)
 		}
 	}
+}
+
+func TestKernelOnlyIsInherited(t *testing.T) {
+	t.Chdir(string(testbed.NewTree(t, "on = "+source(t, "testdata/v1-kernel-only.toml"), "v1-base.toml = "+source(t, "testdata/v1-base.toml"),
+		"silent = "+v1+"extends = 'on'", "off = "+v1+"extends = 'on'\nkernel-only = false")))
+	for name, want := range map[string]bool{"v1-base.toml": false, "on": true, "silent": true} {
+		if got := resolve(t, load(t, name)).KernelOnly(); got != want {
+			t.Errorf("%s: KernelOnly is %v", name, got)
+		}
+	}
+	refused(t, "off", "off:3:15: kernel-only cannot be false")
 }
 
 func TestOnlyRegularFilesAreRead(t *testing.T) {

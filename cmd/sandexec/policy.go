@@ -23,6 +23,7 @@ import (
 type policy struct {
 	base, rules                                        profile.Profile
 	network, proxy, loopback, privateTemp, dropSecrets bool
+	kernelOnly                                         bool
 	linux                                              linux.Backend
 	windows                                            windows.Backend
 }
@@ -98,6 +99,7 @@ func policyFlags(flags *flag.FlagSet) *policy {
 	flags.BoolVar(&p.loopback, "loopback", false, "on macOS, allow the host's loopback; Linux has a private one")
 	flags.BoolVar(&p.dropSecrets, "drop-secrets", false, "drop tokens, keys and passwords from the environment")
 	flags.BoolVar(&p.privateTemp, "private-temp", false, "replace the temp directory with an empty one")
+	flags.BoolVar(&p.kernelOnly, "kernel-only", false, "on Linux, let no file call wait for a supervisor; denials of files are then inferred from standard error")
 	flags.Func("engine", "try only `ENGINE`: "+engines, func(name string) error {
 		switch level := windows.Level(name); {
 		case slices.Contains(linux.Engines(), linux.Engine(name)):
@@ -110,7 +112,7 @@ func policyFlags(flags *flag.FlagSet) *policy {
 		return nil
 	})
 	flags.BoolVar(&p.windows.MediumIntegrity, "medium-integrity", false, "on Windows, label no file, and leave deletes unconfined")
-	flags.BoolVar(&p.linux.Placeholders, "placeholders", false, "on Linux, guard a missing .git and the like with an empty directory, not the broker")
+	flags.BoolVar(&p.linux.Placeholders, "placeholders", false, "on Linux, guard a missing .git and the like with an empty directory, not the broker; --kernel-only does too")
 	return p
 }
 
@@ -157,6 +159,9 @@ func (p *policy) profile() profile.Profile {
 	}
 	if p.privateTemp {
 		rules = rules.PrivateTemp()
+	}
+	if p.kernelOnly {
+		rules = rules.KernelOnly()
 	}
 	return rules.WithDefault(p.base)
 }

@@ -33,3 +33,19 @@ func TestProfileFileInEachPlan(t *testing.T) {
 		capture(t, tool(tree.Path("work"), "explain", "--os", system, "--profile", "p.toml")).want(t, 0, `p.toml" (sealed)`, "")
 	}
 }
+
+func TestKernelOnlyReachesTheProfile(t *testing.T) {
+	tree := testbed.NewTree(t, "on.toml = version = 1\nkernel-only = true", "all.toml = version = 1\nwitness = 'all'")
+	explain := func(system string, flags ...string) outcome {
+		return capture(t, tool(string(tree), append([]string{"explain", "--os", system}, flags...)...))
+	}
+	for _, flags := range [][]string{
+		{"--kernel-only", "--witness", "writes"},
+		{"--kernel-only", "--profile", "all.toml"},
+		{"--kernel-only=false", "--profile", "on.toml", "--witness", "all"},
+	} {
+		explain("linux", flags...).want(t, exitFailure, "", "kernel-only rules out")
+		explain("darwin", flags...).want(t, 0, "rules:", "")
+	}
+	capture(t, tool(string(tree), "run", "--kernel-only", "--profile", "all.toml", "--witness", "off", "echo", "ran")).want(t, 0, "ran", "")
+}
