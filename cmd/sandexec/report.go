@@ -59,6 +59,8 @@ func summarize(cmd *sandexec.Cmd, err error) {
 // wherever the command has made it lead. A nil reportFile takes nothing.
 type reportFile struct{ *os.File }
 
+var errNamedPipe = errors.New("a named pipe, which could make sandexec wait forever for a reader")
+
 func openReport(path string, p profile.Profile) (*reportFile, error) {
 	if path == "" {
 		return nil, nil
@@ -66,7 +68,10 @@ func openReport(path string, p profile.Profile) (*reportFile, error) {
 	if err := checkLinks(path, p); err != nil {
 		return nil, fmt.Errorf("--report: %w", err)
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	f, err := openUnlessNamedPipe(path)
+	if errors.Is(err, errNamedPipe) {
+		return nil, fmt.Errorf("--report: %q is %w; name a regular file, or an open descriptor such as /dev/stdout", path, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--report: %w; name a file in a writable directory", err)
 	}
