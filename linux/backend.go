@@ -42,7 +42,7 @@ type Backend struct {
 	// Placeholders has the engines with namespaces guard a missing name, such as
 	// .git, with an empty directory that lasts as long as the sandbox, and not
 	// with the broker. Then the host sees that directory, but files are made
-	// faster, and a command can use openat2 and Landlock.
+	// faster, and a command can use Landlock. [profile.Profile.KernelOnly] implies it.
 	Placeholders bool
 	// BubblewrapPath is the bwrap to run, in place of the system's. A relative
 	// path starts at the directory of the calling program. PATH is never searched.

@@ -44,6 +44,9 @@ func (a *attempt) open(ctx context.Context, oneShot bool) (s *sandbox, err error
 	}
 	if paths := s.placeholders.Paths(); paths != nil {
 		s.report.Notes = append(slices.Clip(s.report.Notes), fmt.Sprintf("empty directories stand in for %q until the sandbox ends", paths))
+		if s.misleadsGo = misleadsGo(paths); s.misleadsGo {
+			s.report.Notes = append(s.report.Notes, "GOFLAGS has -buildvcs=false, since the go command would take the empty .git for a repository")
+		}
 	}
 	return s, nil
 }
@@ -69,7 +72,7 @@ func (s *sandbox) build(ctx context.Context, a *attempt) (err error) {
 	if s.placeholders, err = placeholder.Hold(ctx, a.Layout.Anchors); err != nil {
 		return refuse.Start(err, "create that path, or make its directory writable")
 	}
-	setup, doors := a.setup(a.Layout.Without(s.placeholders.Impossible), s.mark, s.oneShot), a.doors()
+	setup, doors := a.setup(a.Layout.Without(s.placeholders.Impossible), s), a.doors()
 	for _, at := range doors {
 		setup.Sockets = append(setup.Sockets, familyOf(at))
 	}
@@ -117,6 +120,9 @@ func (s *sandbox) prepare(a *attempt) (scratch []int, err error) {
 	}
 	if a.Bare {
 		s.mark = kin.NewMark(random())
+		if a.Broker.Files {
+			s.sharedMemory = fmt.Sprintf("%s/sandexec%016x", wire.SharedMemory, random())
+		}
 		s.proxy, err = proxy.OnHost(a.plan.profile)
 		return nil, err
 	}
@@ -161,7 +167,7 @@ func (s *sandbox) ask(ctx context.Context, a *attempt, setup *wire.Setup, fds []
 }
 
 // supervise serves the listener, if the helper has sent one.
-func (s *sandbox) supervise(a *attempt, received []int, lifeline int) (err error) {
+func (s *sandbox) supervise(a *attempt, received []int, lifeline int) error {
 	witness := a.Report.Witnessed != nil
 	if witness && (len(received) == 0 || !s.oneShot && !supervisor.CanTag()) {
 		witness = false
@@ -171,33 +177,55 @@ func (s *sandbox) supervise(a *attempt, received []int, lifeline int) (err error
 		Profile: a.Report.Profile, Refusals: a.refusals(), Withheld: filter.Programs(a.Withheld, runtime.GOARCH), Shared: !s.oneShot,
 		Witness: witness, Placeholders: s.placeholders.Paths(),
 		Reads: slices.Contains(a.Report.Witnessed, denial.Read), HostSockets: !slices.Contains(a.Report.Enforced, profile.HostSockets),
-		Remit: a.Remit, Reachable: s.reachable(a), Root: a.Host.Root, Jobs: -1, Mark: s.mark,
+		Remit: a.Remit, Reachable: s.reachable(a), Root: a.Host.Root, KillableWait: a.Host.KillableWait, Mark: s.mark,
 	}
-	switch {
-	case a.Broker.Wanted && len(received) < 2:
-		err = unix.EMFILE // the kernel drops those that do not fit
-	case len(received) == 0:
+	if len(received) == 0 && !a.Broker.Wanted() {
 		return nil
-	case a.Bare:
-		c.Lifeline, err = unix.FcntlInt(uintptr(lifeline), unix.F_DUPFD_CLOEXEC, 0)
 	}
+	fds, err := supervisorDescriptors(a, received, lifeline)
 	if err != nil {
 		closeAll(received)
 		return systemError(fmt.Errorf("start the supervisor: %w", err))
 	}
-	if a.Broker.Wanted {
-		c.Jobs, s.unwatch = received[1], s.watchHelper()
+	if a.Broker.Wanted() {
+		s.unwatch = s.watchHelper()
 	}
-	s.supervisor = supervisor.Start(received[0], c)
+	s.supervisor = supervisor.Start(fds, c)
 	return nil
 }
 
+// supervisorDescriptors sorts those that the helper has sent: see [wire.Setup].
+func supervisorDescriptors(a *attempt, received []int, lifeline int) (fds supervisor.Descriptors, err error) {
+	fds = supervisor.Descriptors{Listener: -1, Referrals: -1, Jobs: -1, Lifeline: -1}
+	expected := []*int{&fds.Listener}
+	if a.Broker.Files {
+		expected = append(expected, &fds.Referrals)
+	}
+	if a.Broker.Sockets {
+		expected = append(expected, &fds.Jobs)
+	}
+	if len(received) < len(expected) {
+		return fds, unix.EMFILE // the kernel drops those that do not fit
+	}
+	for i, fd := range expected {
+		*fd = received[i]
+	}
+	if a.Bare && !a.Broker.Files {
+		fds.Lifeline, err = unix.FcntlInt(uintptr(lifeline), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	return fds, err
+}
+
 // setup returns the message that has a helper build the sandbox.
-func (a *attempt) setup(tree wire.Tree, mark kin.Mark, oneShot bool) *wire.Setup {
+func (a *attempt) setup(tree wire.Tree, sb *sandbox) *wire.Setup {
 	s := &wire.Setup{
 		NewNetwork: a.PrivateNetwork && a.namespaces().Namespaces&unix.CLONE_NEWNET == 0, Loopback: a.PrivateNetwork,
-		OneShot: oneShot, Mark: uint64(mark), Tree: tree, Landlock: a.Layers(oneShot), Broker: a.Broker,
-		CommandCaps: a.CommandCaps, HelperCaps: a.HelperCaps, Cookie: random(),
+		OneShot: sb.oneShot, Mark: uint64(sb.mark), Tree: tree, Landlock: a.Layers(sb.oneShot), Broker: a.Broker,
+		CommandCaps: a.CommandCaps, HelperCaps: a.HelperCaps, Cookie: random(), NotifierFlags: notifierFlags(a.Host),
+	}
+	if sb.sharedMemory != "" {
+		s.Broker.Policy.SharedMemory = sb.sharedMemory
+		s.Broker.Policy.Regions = append(slices.Clip(s.Broker.Policy.Regions), wire.Region{Path: sb.sharedMemory, Writer: wire.BrokerWrites})
 	}
 	for _, f := range a.plan.Filters {
 		s.CommandFilters = append(s.CommandFilters, string(f))
@@ -208,12 +236,13 @@ func (a *attempt) setup(tree wire.Tree, mark kin.Mark, oneShot bool) *wire.Setup
 	}
 	prologue := filter.Prologue(runtime.GOARCH, s.Cookie)
 	refusals := filter.Join(a.refusals(), filter.Programs(a.Withheld, runtime.GOARCH))
-	if !a.Broker.Wanted {
-		s.Filter = prologue + refusals
+	unwatched := filter.Programs(a.Unwatched, runtime.GOARCH)
+	if !a.Broker.Wanted() {
+		s.Filter = prologue + filter.Join(refusals, unwatched)
 	}
-	if a.Watches != nil {
+	if a.Watches != nil || a.Broker.Wanted() {
 		notifier := filter.Notifying(filter.Join(refusals, filter.Programs(a.Watches, runtime.GOARCH)))
-		s.Notifier = prologue + filter.Join(notifier, filter.Program(filter.NoListener, runtime.GOARCH))
+		s.Notifier = prologue + filter.Exempting(filter.Join(filter.Join(unwatched, notifier), filter.Program(filter.NoListener, runtime.GOARCH)), s.Cookie)
 	}
 	return s
 }

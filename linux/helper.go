@@ -119,7 +119,7 @@ var libraryDirs = sync.OnceValue(func() (dirs []string) {
 func (a *attempt) namespaces() wire.Join {
 	j := wire.Join{
 		Namespaces: syscall.CLONE_NEWNS | syscall.CLONE_NEWIPC,
-		Caps:       recipe.CapSysAdmin | recipe.CapNetAdmin | recipe.CapSetpcap | a.CommandCaps | a.HelperCaps,
+		Caps:       recipe.CapSysAdmin | recipe.CapNetAdmin | recipe.CapSetpcap | a.CommandCaps | a.HelperCaps | a.Broker.Caps,
 	}
 	// The broker makes sockets there too. Otherwise the helper makes it, beside other work.
 	if a.PrivateNetwork && a.Remit.Sockets {

@@ -45,6 +45,10 @@ func probeHost(p *profile.Resolved) (recipe.Host, error) {
 	if errno == 0 {
 		h.Landlock = int(abi)
 	}
+	// A kernel that knows the flags goes on to find that there is no program. One that refuses
+	// the call for another reason will refuse the listener too.
+	h.KillableWait = trySeccomp(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) != unix.EINVAL
+	h.Restarts = trySeccomp(restartBeforeReceive) == unix.EFAULT
 	if !h.Root {
 		h.Copies = sshConfigs()
 		return h, nil
@@ -61,6 +65,26 @@ func probeHost(p *profile.Resolved) (recipe.Host, error) {
 		}
 	}
 	return h, nil
+}
+
+// restartBeforeReceive is Linux 7.4's SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV.
+const restartBeforeReceive = 1 << 6
+
+func trySeccomp(flag uintptr) unix.Errno {
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flag, 0)
+	return errno
+}
+
+// notifierFlags returns the flags with which signals disturb a watched call least on h.
+func notifierFlags(h recipe.Host) uint64 {
+	flags := uint64(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	if h.KillableWait {
+		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	}
+	if h.Restarts {
+		flags |= restartBeforeReceive
+	}
+	return flags
 }
 
 // onNineP returns a writable path of p's that is on 9P, if there is one.

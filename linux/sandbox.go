@@ -34,7 +34,9 @@ type sandbox struct {
 	mark         kin.Mark // where there is no init
 	lifeline     *os.File
 	placeholders *placeholder.Set
+	misleadsGo   bool // one of them is a .git, outside any repository
 	temp         privatetemp.Dir
+	sharedMemory string       // stands in for /dev/shm, if the broker has made it
 	proxy        *proxy.Proxy // nil unless hosts or ports are allowed
 	weakLandlock bool
 	oneShot      bool
@@ -69,6 +71,9 @@ func (s *sandbox) start(ctx context.Context, spawn *spawn) (*launch.Child, error
 	}
 	if err != nil {
 		return nil, err
+	}
+	if s.misleadsGo {
+		spawn.Env = withoutVersionStamp(spawn.Env, s.report.Profile)
 	}
 	watch := s.supervisor.Watch(spawn.req.Recorder)
 	env, leave := s.proxy.Admit(s.temp.Environ(spawn.Env), spawn.req.Recorder, s.oneShot)
@@ -245,4 +250,5 @@ func (s *sandbox) release() {
 		s.placeholders.Release()
 	}
 	_ = s.temp.Remove() // the command's own result stands
+	_ = os.RemoveAll(s.sharedMemory)
 }

@@ -314,11 +314,7 @@ func TestWitnessLeavesErrorsAsTheyAre(t *testing.T) {
 	tree := testbed.NewTree(t)
 	cmd := under(profile.ReadOnly()).Command(testbed.Self(), testbed.Argv("raw-calls")...)
 	cmd.Dir, cmd.Stderr = string(tree), os.Stderr
-	want := "write new"
-	if os.Geteuid() == 0 {
-		want = "" // root has no openat2
-	}
-	if got := witnessed(t, cmd, tree); got != want || !cmd.ProcessState.Success() {
+	if got := witnessed(t, cmd, tree); got != "write new" || !cmd.ProcessState.Success() {
 		t.Errorf("got %q and %v", got, cmd.ProcessState)
 	}
 }

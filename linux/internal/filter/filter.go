@@ -2,10 +2,7 @@
 // from the table in gen. They are checked in so that users need no cgo.
 package filter
 
-import (
-	"embed"
-	"encoding/binary"
-)
+import "embed"
 
 //go:generate go run -tags libseccomp ./gen
 
@@ -31,8 +28,11 @@ const (
 	NoListener Name = "no-listener"
 	// NoUnixDatagrams is the part of NoUnixSockets that no broker can ease.
 	NoUnixDatagrams Name = "no-unix-datagrams"
-	// NoUnbrokered refuses what a broker of files cannot honour: openat2, and a
-	// Landlock ruleset of the command's own, which would not bind the broker.
+	// NoOpenat2 goes with NoSetID where the kernel would let root make a file, since the
+	// mode of an openat2 is out of a filter's sight.
+	NoOpenat2 Name = "no-openat2"
+	// NoUnbrokered refuses what a broker of files cannot honour: a Landlock ruleset of the
+	// command's own, which would not bind the broker, and a delegation, which would make it wait.
 	NoUnbrokered Name = "no-unbrokered"
 	// NoIP stands in for a network namespace.
 	NoIP Name = "no-ip"
@@ -60,10 +60,10 @@ const (
 
 // These pick the calls that a supervisor watches. Load them only as [Notifying].
 const (
-	Writes    Name = "writes" // by path; also connect and bind
+	Writes    Name = "writes"    // by path
+	Addresses Name = "addresses" // connect and bind
 	Datagrams Name = "datagrams"
 	Reads     Name = "reads"
-	Identity  Name = "identity" // changes of what a broker must copy
 	Listens   Name = "listens"
 )
 
@@ -90,28 +90,19 @@ const LastCall = 456
 // ENOSYS. And four calls pass if an unused argument is cookie, a secret with which
 // the helper starts commands in a way that they themselves may not.
 func Prologue(goarch string, cookie uint64) string {
-	const number, arguments = 0, 16 // offsets in seccomp_data
 	const openat2, landlockCreateRuleset = 437, 444
 	clone, setrlimit := uint32(56), uint32(160)
 	if goarch == "arm64" {
 		clone, setrlimit = 220, 164
 	}
-	var program []byte
-	add := func(op uint16, orSkip uint8, k uint32) { // it skips if a test fails
-		program = append(binary.LittleEndian.AppendUint16(program, op), 0, orSkip)
-		program = binary.LittleEndian.AppendUint32(program, k)
-	}
-	add(load, 0, number)
-	add(jumpIfAbove, 1, LastCall)
-	add(ret, 0, enosys)
+	var program assembler
+	program.add(load, 0, numberOffset)
+	program.add(jumpIfAbove, 1, LastCall)
+	program.add(ret, 0, enosys)
 	for _, spare := range []struct{ call, index uint32 }{{clone, 5}, {openat2, 5}, {setrlimit, 3}, {landlockCreateRuleset, 3}} {
-		add(load, 0, number)
-		add(jumpIfEqual, 5, spare.call)
-		add(load, 0, arguments+8*spare.index)
-		add(jumpIfEqual, 3, uint32(cookie))
-		add(load, 0, arguments+8*spare.index+4)
-		add(jumpIfEqual, 1, uint32(cookie>>32))
-		add(ret, 0, allow)
+		program.add(load, 0, numberOffset)
+		program.add(jumpIfEqual, 5, spare.call)
+		program.allowCookie(spare.index, cookie)
 	}
 	return string(program)
 }

@@ -128,7 +128,7 @@ func TestCookie(t *testing.T) {
 
 func TestCookieOfTheHelpersOtherCalls(t *testing.T) {
 	withProgram(t, func(goarch string) string {
-		return filter.Prologue(goarch, cookie) + filter.Programs([]filter.Name{filter.NoUnbrokered, filter.NoSharedIPC}, goarch)
+		return filter.Prologue(goarch, cookie) + filter.Programs([]filter.Name{filter.NoOpenat2, filter.NoUnbrokered, filter.NoSharedIPC}, goarch)
 	}, func(m machine) {
 		const rlimitLocks = 10
 		for call, spare := range map[string]int{"openat2": 5, "setrlimit": 3, "landlock_create_ruleset": 3} {
@@ -173,8 +173,11 @@ func TestNoSetID(t *testing.T) {
 				m.expect(want, "openat", 0, 0, flags, mode)
 			}
 		}
+		m.allowsAllBut("chmod", "fchmod", "fchmodat", "fchmodat2", "creat", "mknod", "mknodat", "open", "openat")
+	})
+	onEachMachine(t, filter.NoOpenat2, func(m machine) {
 		m.expect(enosys, "openat2")
-		m.allowsAllBut("chmod", "fchmod", "fchmodat", "fchmodat2", "creat", "mknod", "mknodat", "open", "openat", "openat2")
+		m.allowsAllBut("openat2")
 	})
 }
 

@@ -11,7 +11,7 @@ const notify = 0x7fc00000
 
 var (
 	refusals = []filter.Name{filter.Base, filter.NoGroupSignal, filter.NoUnixSockets, filter.NoSetID}
-	watches  = []filter.Name{filter.Writes, filter.Datagrams}
+	watches  = []filter.Name{filter.Writes, filter.Addresses, filter.Datagrams}
 )
 
 func notifier(goarch string) string {
@@ -60,6 +60,19 @@ func TestJoiningLosesNoRefusal(t *testing.T) {
 		if refused < 1000 || m.run(m.foreign, 0) != killProcess {
 			m.Errorf("only %d calls were refused, or a foreign one is not killed", refused)
 		}
+	})
+}
+
+// Only the cookie, whole and in its place, spares a call its notification.
+func TestExempting(t *testing.T) {
+	withProgram(t, func(goarch string) string { return filter.Exempting(notifier(goarch), cookie) }, func(m machine) {
+		m.expect(allow, "mkdirat", 0, 0, 0, 0, 0, cookie)
+		m.expect(notify, "mkdirat", cookie, cookie, cookie, cookie, cookie, 0)
+		for bit := range 64 {
+			m.expect(notify, "mkdirat", 0, 0, 0, 0, 0, cookie^uint64(1)<<bit)
+		}
+		m.expect(enosys, "clone3", 0, 0, 0, 0, 0, cookie)
+		m.expect(allow, "read")
 	})
 }
 

@@ -13,13 +13,13 @@ import (
 //
 // Two threads share the work. This one takes on all that commands inherit from a
 // thread: the network, the pid namespace and the confinement. The other builds
-// the tree, which belongs to the process, and then becomes the broker.
+// the tree, which belongs to the process, and may then become the broker of sockets.
 func (s *sandbox) build(scratch []int) (pid int, err error) {
 	if err := s.prepareProcess(); err != nil {
 		return 0, err
 	}
-	if s.Broker.Wanted {
-		if s.broker, err = newBroker(&s.Setup); err != nil {
+	if s.Broker.Wanted() {
+		if s.brokers, err = newBrokers(&s.Setup); err != nil {
 			return 0, err
 		}
 	}
@@ -35,8 +35,8 @@ func (s *sandbox) build(scratch []int) (pid int, err error) {
 	go func() {
 		runtime.LockOSThread()
 		furnishErr = s.furnish(&b, scratch)
-		if close(furnished); furnishErr == nil && s.broker != nil {
-			s.broker.serve()
+		if close(furnished); furnishErr == nil && s.Broker.Sockets {
+			s.brokers.serveSockets()
 		}
 	}()
 
@@ -53,21 +53,19 @@ func (s *sandbox) build(scratch []int) (pid int, err error) {
 			return pid, err
 		}
 		close(b.procMounted)
-		if len(s.Landlock.Shared.Grants) > 0 { // their paths are in the tree
-			if <-furnished; furnishErr != nil {
-				return pid, furnishErr
-			}
-		}
 	}
-	if err := s.confine(); err != nil {
+	if err := s.loadFilters(); err != nil {
 		return pid, err
 	}
 	if <-furnished; furnishErr != nil {
 		return pid, furnishErr
 	}
-	if s.broker != nil {
-		if _, err := s.listener.add(s.broker.start(s.listener[0])); err != nil {
-			return pid, err
+	if err := s.enterLandlock(); err != nil { // the paths of its grants are in the tree
+		return pid, err
+	}
+	if s.brokers != nil {
+		if err := s.brokers.start(&s.listener); err != nil {
+			return pid, fail(stepBroker, "", err)
 		}
 	}
 	if s.OneShot {
@@ -83,10 +81,10 @@ func (s *sandbox) furnish(b *builder, scratch []int) error {
 			return err
 		}
 	}
-	if err := s.openNull(); err != nil || s.broker == nil {
+	if err := s.openNull(); err != nil || s.brokers == nil {
 		return fail(stepFiles, "", err)
 	}
-	return s.broker.confine()
+	return s.brokers.prepare()
 }
 
 func (s *sandbox) enterNetwork() error {

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -13,14 +14,14 @@ import (
 // between fork and exec, under the rules of a [task].
 type command struct {
 	*wire.Spawn
-	path, dir         *byte
-	args, env         **byte
-	files             []int // -1 to leave closed
-	ruleset, terminal int
-	cgroup            int
-	locks             syscall.Rlimit // the tag and the mark
-	fileSize, cpu     syscall.Rlimit
-	filters           []syscall.SockFprog
+	path, dir                *byte
+	args, env                **byte
+	files                    []int  // -1 to leave closed
+	rulesets                 [2]int // -1 for none
+	terminal, cgroup         int
+	locks                    syscall.Rlimit // the tag and the mark
+	fileSize, cpu, openFiles syscall.Rlimit
+	filters                  []syscall.SockFprog
 
 	// Where the command failed, and why.
 	step  int
@@ -48,8 +49,11 @@ var commandSteps = [...]wire.Step{
 	inExec:       wire.StepExec,
 }
 
-// starting is the input of runCommand.
-var starting *command
+// starting is the input of runCommand, which runs on commandStack.
+var (
+	starting     *command
+	commandStack stack
+)
 
 //go:nosplit
 //go:norace
@@ -65,7 +69,7 @@ func runCommand() {
 func (c *command) run() syscall.Errno {
 	c.step = inInherit // first, so that it is known for the sandbox's
 	if c.locks.Cur != 0 {
-		if errno := errnoOf(trap(syscall.SYS_SETRLIMIT, rlimitLocks, uintptr(unsafe.Pointer(&c.locks)), 0, cookie)); errno != 0 {
+		if errno := errnoOf(trap(syscall.SYS_SETRLIMIT, rlimitLocks, uintptr(unsafe.Pointer(&c.locks)), 0, sys.Cookie)); errno != 0 {
 			return errno
 		}
 	}
@@ -76,8 +80,11 @@ func (c *command) run() syscall.Errno {
 		}
 	}
 	c.step = inLandlock
-	if c.ruleset >= 0 {
-		if errno := raw(sysLandlockRestrictSelf, uintptr(c.ruleset), 0, 0); errno != 0 {
+	for i := range c.rulesets {
+		if c.rulesets[i] < 0 {
+			continue
+		}
+		if errno := raw(sysLandlockRestrictSelf, uintptr(c.rulesets[i]), 0, 0); errno != 0 {
 			return errno
 		}
 	}
@@ -110,8 +117,8 @@ func (c *command) run() syscall.Errno {
 			return errno
 		}
 	}
-	c.step = inExec
-	return raw(syscall.SYS_EXECVE, uintptr(unsafe.Pointer(c.path)), uintptr(unsafe.Pointer(c.args)), uintptr(unsafe.Pointer(c.env)))
+	c.step = inExec // the witness need not see it, since Start reports its failure
+	return errnoOf(trapWithCookie(syscall.SYS_EXECVE, uintptr(unsafe.Pointer(c.path)), uintptr(unsafe.Pointer(c.args)), uintptr(unsafe.Pointer(c.env)), sys.Cookie))
 }
 
 //go:nosplit
@@ -191,6 +198,9 @@ func (c *command) tie() (errno syscall.Errno) {
 //go:norace
 func (c *command) inherit() (errno syscall.Errno) {
 	errno = raw(syscall.SYS_UMASK, uintptr(c.Umask), 0, 0)
+	if errno == 0 {
+		errno = raw(syscall.SYS_SETRLIMIT, syscall.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&c.openFiles)), 0)
+	}
 	if errno == 0 && c.NoCoreDumps {
 		var none syscall.Rlimit
 		errno = raw(syscall.SYS_SETRLIMIT, syscall.RLIMIT_CORE, uintptr(unsafe.Pointer(&none)), 0)

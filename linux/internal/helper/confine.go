@@ -6,25 +6,29 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
 const stepCapabilities wire.Step = "drop capabilities"
 
-// confine gives up, on this thread, all that commands must not have.
-func (s *sandbox) confine() error {
+// loadFilters is the first half of giving up, on this thread, all that commands must
+// not have. From here on the thread must make any watched call with [sys.Call].
+func (s *sandbox) loadFilters() error {
 	if err := boundCapabilities(&s.Setup); err != nil {
 		return fail(stepCapabilities, "", err)
 	}
-	if err := confineThread(&s.Setup, &s.Landlock.Shared); err != nil {
+	if err := forbidNewPrivileges(); err != nil {
 		return err
 	}
 	for _, filter := range s.CommandFilters {
 		s.filters = append(s.filters, program(filter))
 	}
-	// Last, so that the filter need not allow the steps above.
 	if s.Notifier != "" {
-		if err := s.listen(); err == nil || s.Filter == "" {
+		// This fails under a filter that has a listener already.
+		prog := program(s.Notifier)
+		_, err := s.listener.add(result(syscall.RawSyscall(sysSeccomp, seccompSetModeFilter, uintptr(s.NotifierFlags), uintptr(unsafe.Pointer(&prog)))))
+		if err == nil || s.Filter == "" {
 			return fail(wire.StepListen, "", err)
 		}
 	}
@@ -32,31 +36,32 @@ func (s *sandbox) confine() error {
 	return fail(stepFilter, "", check(loadFilter(&prog)))
 }
 
-func confineThread(s *wire.Setup, layer *wire.Layer) error {
-	// Landlock and seccomp refuse an unprivileged thread without this.
-	if err := prctl(prSetNoNewPrivs, 1, 0); err != nil {
-		return fail("set no_new_privs", "", err)
+// enterLandlock is the second half. An exec drops the capabilities that only the helper has.
+func (s *sandbox) enterLandlock() (err error) {
+	if s.reads, err = newRuleset(&s.Landlock.Reads); err != nil {
+		return err
 	}
-	if layer.Handled != 0 {
-		if err := enter(layer); err != nil {
-			return err
+	shared, err := newRuleset(&s.Landlock.Shared)
+	if err != nil {
+		return err
+	}
+	defer sys.Close(shared)
+	return confineThread(shared, s.CommandCaps|s.HelperCaps|s.Broker.Caps)
+}
+
+// forbidNewPrivileges is what Landlock and seccomp require of an unprivileged thread.
+func forbidNewPrivileges() error { return fail("set no_new_privs", "", prctl(prSetNoNewPrivs, 1, 0)) }
+
+// confineThread puts this thread under a Landlock ruleset, unless that is -1, and
+// leaves it only caps.
+func confineThread(ruleset int, caps uint64) error {
+	if ruleset >= 0 {
+		if errno := raw(sysLandlockRestrictSelf, uintptr(ruleset), 0, 0); errno != 0 {
+			return fail(wire.StepLandlock, "", errno)
 		}
 	}
 	// This also empties the inheritable and ambient sets.
-	return fail(stepCapabilities, "", check(setCapabilities(s.CommandCaps|s.HelperCaps, s.CommandCaps|s.HelperCaps, 0)))
-}
-
-// listen fails under a filter that has a listener already.
-func (s *sandbox) listen() (err error) {
-	prog := program(s.Notifier)
-	// Before Linux 5.19 any signal interrupts a call that is being looked at.
-	for _, flags := range []uintptr{seccompNewListener | seccompWaitKillable, seccompNewListener} {
-		_, err = s.listener.add(result(syscall.RawSyscall(sysSeccomp, seccompSetModeFilter, flags, uintptr(unsafe.Pointer(&prog)))))
-		if err != syscall.EINVAL {
-			break
-		}
-	}
-	return err
+	return fail(stepCapabilities, "", sys.SetCapabilities(caps, caps))
 }
 
 // boundCapabilities limits what an exec gives user 0. It gives any other nothing.

@@ -2,9 +2,11 @@
 //
 // The caller runs its own program again, in new namespaces and with
 // [wire.Marker] set, and this package's init takes that process over. It is an
-// interpreter: all decisions are made by the caller and arrive as messages.
+// interpreter: the caller makes the plan, which arrives as messages. Between those, the
+// helper serves the commands' calls with package broker.
 //
 // Go initialises a package as soon as its imports are ready, in the order of
-// import paths. By importing only runtime, syscall and unsafe, this one runs
-// before any of the program's packages that use os or time. Keep it so.
+// import paths. This one, and all that it imports, use only those standard packages that
+// are ready before package time is: syscall, strconv and slices, but not strings. So it runs
+// before any of the program's packages that use os or time. A test has the list.
 package helper

@@ -6,11 +6,9 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
-
-// cookie gets the helper's own calls past the filter: see [wire.Setup].
-var cookie uintptr
 
 // A task is what a new process does. It finds its input in a global.
 //
@@ -31,10 +29,18 @@ func clone(flags, stack uintptr, cookie uint64, t task) int
 // without optimisation, syscall.RawSyscall takes more stack than a task may.
 func trap(number, a, b, c, d uintptr) int
 
+// trapWithCookie is trap for a watched call, which must not wait for the broker.
+func trapWithCookie(number, a, b, c, cookie uintptr) int
+
+// A stack is for a task that runs beside the helper.
+type stack [4096]byte
+
+func (s *stack) top() uintptr { return uintptr(unsafe.Pointer(&s[len(s)-1])) &^ 15 }
+
 // fork starts t as a child of the helper's parent. It shares our memory, since
 // to copy that costs a tenth of a launch.
 func fork(flags, stack uintptr, t task) (int, error) {
-	pid := clone(flags|syscall.CLONE_VM|syscall.CLONE_PARENT|uintptr(syscall.SIGCHLD), stack, uint64(cookie), t)
+	pid := clone(flags|syscall.CLONE_VM|syscall.CLONE_PARENT|uintptr(syscall.SIGCHLD), stack, uint64(sys.Cookie), t)
 	if pid < 0 {
 		return 0, fail(wire.StepFork, "", syscall.Errno(-pid))
 	}
@@ -79,7 +85,7 @@ func setSignalMask(mask uint64) syscall.Errno {
 //go:nosplit
 //go:norace
 func setCapabilities(effective, permitted, inheritable uint64) syscall.Errno {
-	header := struct{ version, pid uint32 }{version: capabilityVersion3}
+	header := struct{ version, pid uint32 }{version: sys.CapabilityVersion3}
 	data := [2][3]uint32{
 		{uint32(effective), uint32(permitted), uint32(inheritable)},
 		{uint32(effective >> 32), uint32(permitted >> 32), uint32(inheritable >> 32)},

@@ -40,3 +40,16 @@ TEXT ·trap(SB), NOSPLIT, $0-48
 	SYSCALL
 	MOVQ AX, ret+40(FP)
 	RET
+
+// func trapWithCookie(number, a, b, c, cookie uintptr) int
+TEXT ·trapWithCookie(SB), NOSPLIT, $0-48
+	MOVQ number+0(FP), AX
+	MOVQ a+8(FP), DI
+	MOVQ b+16(FP), SI
+	MOVQ c+24(FP), DX
+	XORL R10, R10
+	XORL R8, R8
+	MOVQ cookie+32(FP), R9
+	SYSCALL
+	MOVQ AX, ret+40(FP)
+	RET

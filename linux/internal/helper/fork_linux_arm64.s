@@ -38,3 +38,16 @@ TEXT ·trap(SB), NOSPLIT, $0-48
 	SVC
 	MOVD R0, ret+40(FP)
 	RET
+
+// func trapWithCookie(number, a, b, c, cookie uintptr) int
+TEXT ·trapWithCookie(SB), NOSPLIT, $0-48
+	MOVD number+0(FP), R8
+	MOVD a+8(FP), R0
+	MOVD b+16(FP), R1
+	MOVD c+24(FP), R2
+	MOVD ZR, R3
+	MOVD ZR, R4
+	MOVD cookie+32(FP), R5
+	SVC
+	MOVD R0, ret+40(FP)
+	RET

@@ -8,6 +8,7 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/sandexec/sandexec/linux/internal/kin"
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -44,9 +45,11 @@ type sandbox struct {
 	filters []syscall.SockFprog
 	// Once the filter is loaded, to open these would be to wait for the supervisor.
 	nullIn, nullOut int
-	broker          *broker     // nil if not wanted
-	sockets         descriptors // until they have been sent
-	listener        descriptors // with the socket for jobs, until they have been sent
+	reads           int            // the ruleset of Landlock.Reads, or -1
+	openFiles       syscall.Rlimit // the limit that commands start with
+	brokers         *brokers       // nil if none is wanted
+	sockets         descriptors    // until they have been sent
+	listener        descriptors    // with the brokers' sockets, until they have been sent
 }
 
 // Serve answers the caller's messages until there are no more, and returns the
@@ -59,7 +62,7 @@ func Serve() int {
 	if err != nil {
 		return 1
 	}
-	cookie = uintptr(s.Cookie)
+	sys.Cookie = uintptr(s.Cookie)
 	if s.Join != (wire.Join{}) {
 		if conn.Send(reply(join(s.Join, fds))) != nil {
 			return 1
@@ -85,7 +88,7 @@ func Serve() int {
 	for _, err := syscall.Read(wire.LifelineFD, []byte{0}); err == syscall.EINTR; {
 		_, err = syscall.Read(wire.LifelineFD, []byte{0})
 	}
-	// A command that is starting may wait for the supervisor, and hold up the other thread.
+	// The other thread may be starting a command.
 	for {
 		served := len(status) > 0
 		if kin.Mark(s.Mark).Kill(); served {
@@ -97,7 +100,7 @@ func Serve() int {
 
 // serve must keep its thread, to which capabilities, Landlock and seccomp belong.
 func (s *sandbox) serve(conn *wire.Conn, scratch []int) int {
-	defer closeFD(conn.FD)
+	defer sys.Close(conn.FD)
 	pid, err := s.build(scratch)
 	if conn.Send(reply(pid, err), append(s.sockets, s.listener...)...) != nil || err != nil {
 		return 1
@@ -105,6 +108,9 @@ func (s *sandbox) serve(conn *wire.Conn, scratch []int) int {
 	s.sockets.close()
 	s.listener.close()
 	for {
+		if s.serveFilesUntil(conn.FD) != nil {
+			return 1
+		}
 		var spawn wire.Spawn
 		fds, err := conn.Receive(&spawn)
 		if err != nil {
@@ -113,7 +119,7 @@ func (s *sandbox) serve(conn *wire.Conn, scratch []int) int {
 		if conn.Send(reply(s.spawn(&spawn, fds))) != nil {
 			return 1
 		}
-		if s.OneShot && s.broker == nil {
+		if s.OneShot && s.brokers == nil {
 			return 0
 		}
 	}

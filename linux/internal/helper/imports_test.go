@@ -2,27 +2,31 @@ package helper_test
 
 import (
 	"go/build"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
-// One more import could let a program's own init functions run in the helper.
+// early are the standard packages that Go initialises before package time, and so
+// before os. Any other import could let a program's own init functions run in the helper.
+var early = []string{"errors", "path", "runtime", "slices", "strconv", "sync/atomic", "syscall", "unsafe"}
+
 func TestImports(t *testing.T) {
-	const internal = "github.com/sandexec/sandexec/linux/internal/"
-	for dir, want := range map[string][]string{
-		".":                       {internal + "kin", internal + "wire", "runtime", "syscall", "unsafe"},
-		"../kin":                  {"syscall", "unsafe"},
-		"../wire":                 {"github.com/sandexec/sandexec/internal/codec", "syscall"},
-		"../../../internal/codec": nil,
-	} {
-		ctx := build.Default
-		ctx.UseAllFiles = true // whatever their build constraints
-		pkg, err := ctx.ImportDir(dir, 0)
+	const module = "github.com/sandexec/sandexec/"
+	ctx := build.Default
+	ctx.UseAllFiles = true // whatever their build constraints
+	for pending := []string{"linux/internal/helper"}; len(pending) > 0; pending = pending[1:] {
+		pkg, err := ctx.ImportDir(filepath.Join("../../..", pending[0]), 0)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if !slices.Equal(pkg.Imports, want) {
-			t.Errorf("package %s imports %q, want %q", pkg.Name, pkg.Imports, want)
+		for _, path := range pkg.Imports {
+			if dir, ours := strings.CutPrefix(path, module); ours {
+				pending = append(pending, dir)
+			} else if !slices.Contains(early, path) {
+				t.Errorf("package %s imports %q, and the helper may use only %q", pkg.Name, path, early)
+			}
 		}
 	}
 }

@@ -6,28 +6,23 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
-// enter puts this thread under a layer.
-func enter(l *wire.Layer) error {
-	ruleset, err := newRuleset(l)
-	if err != nil {
-		return err
-	}
-	defer closeFD(ruleset)
-	return fail(wire.StepLandlock, "", check(raw(sysLandlockRestrictSelf, uintptr(ruleset), 0, 0)))
-}
-
+// newRuleset returns -1 for a layer that handles nothing.
 func newRuleset(l *wire.Layer) (int, error) {
+	if l.Handled == 0 {
+		return -1, nil
+	}
 	attr := struct{ files, network, scoped uint64 }{files: l.Handled, scoped: l.Scoped}
-	ruleset, err := result(syscall.RawSyscall6(sysLandlockCreateRuleset, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0, cookie, 0, 0))
+	ruleset, err := result(syscall.RawSyscall6(sysLandlockCreateRuleset, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0, sys.Cookie, 0, 0))
 	if err != nil {
 		return -1, fail(wire.StepLandlock, "", err)
 	}
 	for _, g := range l.Grants {
 		if err := grantPath(ruleset, g); err != nil {
-			closeFD(ruleset)
+			sys.Close(ruleset)
 			return -1, fail(wire.StepLandlock, g.Path, err)
 		}
 	}
@@ -35,13 +30,13 @@ func newRuleset(l *wire.Layer) (int, error) {
 }
 
 func grantPath(ruleset int, g wire.Grant) error {
-	fd, err := openExactly(atFDCWD, cstring(g.Path), oPath, 0)
+	fd, err := locate(sys.AtFDCWD, g.Path, 0)
 	if g.Optional && (err == syscall.ENOENT || err == syscall.ENOTDIR || err == syscall.ELOOP || err == syscall.EACCES) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer closeFD(fd)
+	defer sys.Close(fd)
 	var st syscall.Stat_t
 	if g.Socket && (syscall.Fstat(fd, &st) != nil || st.Mode&syscall.S_IFMT != syscall.S_IFSOCK) {
 		return syscall.ENOTSOCK

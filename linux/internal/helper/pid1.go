@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -14,7 +15,7 @@ import (
 var pid1 struct {
 	status           uintptr // a pipe for one errno
 	proc, path, name *byte
-	stack            [4096]byte
+	stack            stack
 }
 
 // startInit returns once init has mounted its own /proc over the host's, which
@@ -27,12 +28,11 @@ func startInit() (int, error) {
 	if err := syscall.Pipe2(status[:], syscall.O_CLOEXEC); err != nil {
 		return 0, fail(wire.StepFork, "", err)
 	}
-	defer closeFD(status[0])
+	defer sys.Close(status[0])
 	pid1.status, pid1.proc, pid1.path, pid1.name = uintptr(status[1]), cstring("proc"), cstring("/proc"), cstring("sandexec-init")
-	top := uintptr(unsafe.Pointer(&pid1.stack[len(pid1.stack)-1])) &^ 15
-	pid, err := fork(0, top, runInit)
-	closeFD(status[1])
-	closeFD(wire.LifelineFD)
+	pid, err := fork(0, pid1.stack.top(), runInit)
+	sys.Close(status[1])
+	sys.Close(wire.LifelineFD)
 	if err != nil {
 		return 0, err
 	}

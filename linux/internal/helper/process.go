@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -18,12 +19,14 @@ func (s *sandbox) prepareProcess() error {
 	if _, _, errno := syscall.RawSyscall(sysCloseRange, 0, lastFD, closeRangeCloexec); errno != 0 {
 		return fail("close_range", "", errno)
 	}
-	restoreFileLimit()
+	if err := s.raiseFileLimit(); err != nil {
+		return fail("raise the limit on open files", "", err)
+	}
 	syscall.Umask(0)
 
 	if s.UIDMap != "" {
 		for _, file := range [][2]string{{"setgroups", "deny"}, {"gid_map", s.GIDMap}, {"uid_map", s.UIDMap}} {
-			if err := writeFile(atFDCWD, "/proc/self/"+file[0], 0, 0, file[1]); err != nil {
+			if err := writeFile(sys.AtFDCWD, "/proc/self/"+file[0], 0, 0, file[1]); err != nil {
 				return fail(wire.StepMapIDs, "", err)
 			}
 		}
@@ -31,6 +34,16 @@ func (s *sandbox) prepareProcess() error {
 	// Until its exec a command shares our memory, in plain sight of the others.
 	// This comes after the maps, whose files it takes away.
 	return fail("become undumpable", "", prctl(syscall.PR_SET_DUMPABLE, 0, 0))
+}
+
+// raiseFileLimit notes the limit on open files that commands inherit, and then lifts the
+// helper's own: the broker holds descriptors for all of them.
+func (s *sandbox) raiseFileLimit() error {
+	restoreFileLimit()
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &s.openFiles); err != nil {
+		return err
+	}
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: s.openFiles.Max, Max: s.openFiles.Max})
 }
 
 // restoreFileLimit puts back the limit on open files that Go raised at start-up,
@@ -59,7 +72,7 @@ func writeFile(dir int, path string, flags int, mode uint32, content string) err
 	if err != nil {
 		return err
 	}
-	defer closeFD(fd)
+	defer sys.Close(fd)
 	if content != "" {
 		_, err = syscall.Write(fd, []byte(content))
 	}
@@ -71,7 +84,7 @@ func raiseLoopback() error {
 	if err != nil {
 		return err
 	}
-	defer closeFD(fd)
+	defer sys.Close(fd)
 	request := struct {
 		name  [syscall.IFNAMSIZ]byte
 		flags uint16

@@ -5,6 +5,7 @@ package helper
 import (
 	"syscall"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -21,7 +22,7 @@ func (s *sandbox) spawn(req *wire.Spawn, fds []int) (int, error) {
 		return 0, err
 	}
 	c := &command{
-		Spawn: req, ruleset: -1, filters: s.filters,
+		Spawn: req, rulesets: [...]int{s.reads, -1}, openFiles: s.openFiles, filters: s.filters,
 		path: cstring(req.Path), dir: cstring(req.Dir), args: cstrings(req.Args), env: cstrings(req.Env),
 	}
 	if err := c.arrangeFiles(&held, s.nullIn, s.nullOut); err != nil {
@@ -37,20 +38,46 @@ func (s *sandbox) spawn(req *wire.Spawn, fds []int) (int, error) {
 		return 0, fail(commandSteps[inInherit], "", err)
 	}
 	if s.Landlock.Own.Handled != 0 {
-		var err error
-		if c.ruleset, err = held.add(newRuleset(&s.Landlock.Own)); err != nil {
+		own, err := held.add(newRuleset(&s.Landlock.Own))
+		if err != nil {
 			return 0, err
 		}
-		if err := grantOutputs(c.ruleset, c.files, s.Landlock.WriteFile); err != nil {
+		c.rulesets[1] = own
+		if err := grantOutputs(own, c.files, s.Landlock.WriteFile); err != nil {
 			return 0, fail(wire.StepLandlock, "", err)
 		}
 	}
+	if req.SetIDs && s.Broker.Files {
+		s.brokers.files.ExpectOtherUsers()
+	}
+	return s.start(c)
+}
 
-	// This thread sleeps until the exec, so the command can report through c.
+// start forks c, and returns once it has made its exec or failed. That can take long,
+// so this thread does not sleep in a vfork, but goes on serving the other commands' calls.
+func (s *sandbox) start(c *command) (int, error) {
+	var pipe [2]int
+	if err := syscall.Pipe2(pipe[:], syscall.O_CLOEXEC); err != nil {
+		return 0, fail(wire.StepFork, "", err)
+	}
+	defer sys.Close(pipe[0])
+	// Only the command keeps this end, which its own descriptors must not overwrite.
+	alive, err := duplicate(pipe[1], len(c.files))
+	sys.Close(pipe[1])
+	if err != nil {
+		return 0, fail(wire.StepFork, "", err)
+	}
 	starting = c
-	pid, err := fork(syscall.CLONE_VFORK, 0, runCommand)
+	pid, err := fork(0, commandStack.top(), runCommand)
+	sys.Close(alive)
 	if err != nil {
 		return 0, err
+	}
+	if err = s.serveFilesUntil(pipe[0]); err == nil {
+		_, err = syscall.Read(pipe[0], []byte{0}) // signals are blocked
+	}
+	if err != nil { // the command may still be using c and its stack, so there can be no next
+		syscall.Exit(1)
 	}
 	return pid, fail(commandSteps[c.step], "", check(c.errno))
 }
@@ -128,7 +155,7 @@ func (d *descriptors) add(fd int, err error) (int, error) {
 
 func (d *descriptors) close() {
 	for _, fd := range *d {
-		closeFD(fd)
+		sys.Close(fd)
 	}
 }
 

@@ -5,6 +5,8 @@ package helper
 import (
 	"syscall"
 	"unsafe"
+
+	"github.com/sandexec/sandexec/linux/internal/sys"
 )
 
 // What package syscall lacks. A test compares these with golang.org/x/sys/unix.
@@ -15,20 +17,14 @@ const (
 	sysFsconfig              = 431
 	sysFsmount               = 432
 	sysCloseRange            = 436
-	sysOpenat2               = 437
 	sysMountSetattr          = 442
 	sysLandlockCreateRuleset = 444
 	sysLandlockAddRule       = 445
 	sysLandlockRestrictSelf  = 446
 
-	atFDCWD           = -100
-	atSymlinkNofollow = 0x100
-	atNoAutomount     = 0x800
-	atEmptyPath       = 0x1000
-	atRecursive       = 0x8000
-	oPath             = 0x200000
+	atNoAutomount = 0x800
+	atRecursive   = 0x8000
 
-	resolveNoSymlinks = 0x4
 	closeRangeCloexec = 0x4
 	openTreeClone     = 0x1
 	moveMountEmpty    = 0x4 | 0x40 // MOVE_MOUNT_F_EMPTY_PATH and MOVE_MOUNT_T_EMPTY_PATH
@@ -44,20 +40,10 @@ const (
 	prSetNoNewPrivs         = 38
 	seccompModeFilter       = 2
 	seccompSetModeFilter    = 1
-	seccompNewListener      = 1 << 3
-	seccompWaitKillable     = 1 << 5
 	rlimitLocks             = 10
-	capabilityVersion3      = 0x20080522
 	landlockRulePathBeneath = 1
 	prCapAmbient            = 47
 	prCapAmbientRaise       = 2
-	atSymlinkFollow         = 0x400
-	notifySend              = 0xc0182101
-	notifyIDValid           = 0x40082102
-	notifyAddFD             = 0x40182103
-	addFDAt                 = 1 << 0
-	addFDAndSend            = 1 << 1
-	procMagic               = 0x9fa0
 	sigSetMask              = 2
 
 	lastSignal = 64
@@ -73,10 +59,8 @@ func check(errno syscall.Errno) error {
 
 func result(fd, _ uintptr, errno syscall.Errno) (int, error) { return int(fd), check(errno) }
 
-func closeFD(fd int) { _ = syscall.Close(fd) }
-
 // cstring takes a string with no NUL.
-func cstring(s string) *byte { return &append([]byte(s), 0)[0] }
+func cstring(s string) *byte { return (*byte)(sys.CString(s)) }
 
 func prctl(option, a, b uintptr) error {
 	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRCTL, option, a, b, 0, 0, 0)
@@ -87,13 +71,7 @@ func prctl(option, a, b uintptr) error {
 // free of links, so a link on the way was put there since, and is refused.
 // With O_NOFOLLOW in flags, the last name may be one.
 func locate(dir int, path string, flags uint64) (int, error) {
-	return openExactly(dir, cstring(path), flags|oPath, 0)
-}
-
-func openExactly(dir int, path *byte, flags, mode uint64) (int, error) {
-	how := struct{ flags, mode, resolve uint64 }{flags | syscall.O_CLOEXEC, mode, resolveNoSymlinks}
-	return result(syscall.Syscall6(sysOpenat2, uintptr(dir), uintptr(unsafe.Pointer(path)),
-		uintptr(unsafe.Pointer(&how)), unsafe.Sizeof(how), 0, cookie))
+	return sys.Open(dir, path, sys.OpenHow{Flags: flags | sys.OPath, Resolve: sys.ResolveNoSymlinks})
 }
 
 // cloneTree returns a detached copy of the mounts at and under path.
@@ -102,16 +80,16 @@ func cloneTree(dir int, path string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer closeFD(fd)
+	defer sys.Close(fd)
 	return result(syscall.Syscall(sysOpenTree, uintptr(fd), uintptr(unsafe.Pointer(cstring(""))),
-		openTreeClone|syscall.O_CLOEXEC|atEmptyPath|atRecursive))
+		openTreeClone|syscall.O_CLOEXEC|sys.AtEmptyPath|atRecursive))
 }
 
 // restrictTree sets attributes on a mount and all that are under it.
 func restrictTree(tree int, attributes uint64) error {
 	attr := struct{ set, clear, propagation, userns uint64 }{set: attributes}
 	_, _, errno := syscall.Syscall6(sysMountSetattr, uintptr(tree), uintptr(unsafe.Pointer(cstring(""))),
-		atEmptyPath|atRecursive, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+		sys.AtEmptyPath|atRecursive, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	return check(errno)
 }
 
@@ -121,7 +99,7 @@ func attachTree(tree, dir int, path string, flags uint64) error {
 	if err != nil {
 		return err
 	}
-	defer closeFD(target)
+	defer sys.Close(target)
 	empty := cstring("")
 	_, _, errno := syscall.Syscall6(sysMoveMount, uintptr(tree), uintptr(unsafe.Pointer(empty)),
 		uintptr(target), uintptr(unsafe.Pointer(empty)), moveMountEmpty, 0)
@@ -134,7 +112,7 @@ func newFilesystem(kind, key, value string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer closeFD(fd)
+	defer sys.Close(fd)
 	if _, _, errno := syscall.Syscall6(sysFsconfig, uintptr(fd), fsconfigSetString,
 		uintptr(unsafe.Pointer(cstring(key))), uintptr(unsafe.Pointer(cstring(value))), 0, 0); errno != 0 {
 		return -1, errno

@@ -1,3 +1,3 @@
 package helper
 
-const sysSetns, sysRenameat2, sysSeccomp, sysStatx = 308, 316, 317, 332
+const sysSetns, sysSeccomp, sysStatx = 308, 317, 332

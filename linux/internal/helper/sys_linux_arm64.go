@@ -1,3 +1,3 @@
 package helper
 
-const sysSetns, sysRenameat2, sysSeccomp, sysStatx = 268, 276, 277, 291
+const sysSetns, sysSeccomp, sysStatx = 268, 277, 291

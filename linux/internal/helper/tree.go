@@ -5,6 +5,7 @@ package helper
 import (
 	"syscall"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -27,7 +28,7 @@ func (b *builder) build(t *wire.Tree, scratch []int) (err error) {
 	if b.scratch, err = makeScratch(t.Nodes, scratch); err != nil {
 		return fail("make the scratch file system", "", err)
 	}
-	defer closeFD(b.scratch)
+	defer sys.Close(b.scratch)
 	close(b.staged)
 
 	if b.root, err = b.open(t.Mounts[0]); err == nil {
@@ -36,7 +37,7 @@ func (b *builder) build(t *wire.Tree, scratch []int) (err error) {
 	if err != nil {
 		return fail(wire.StepMount, "/", err)
 	}
-	defer closeFD(b.root)
+	defer sys.Close(b.root)
 	for _, d := range t.Decoys {
 		if err := b.decoy(d); err != nil {
 			return fail(wire.StepMount, d.Dir, err)
@@ -74,19 +75,19 @@ func makeScratch(nodes []wire.Node, given []int) (fd int, err error) {
 		}
 	}
 	// Before Linux 6.15 only an attached mount can be cloned.
-	return fd, attachTree(fd, atFDCWD, stage, 0)
+	return fd, attachTree(fd, sys.AtFDCWD, stage, 0)
 }
 
 // open returns the source of m, detached and with its final attributes.
 func (b *builder) open(m wire.Mount) (tree int, err error) {
 	switch m.Source {
 	case wire.FromHost:
-		tree, err = cloneTree(atFDCWD, m.Path)
+		tree, err = cloneTree(sys.AtFDCWD, m.Path)
 	case wire.FromScratch:
 		tree, err = cloneTree(b.scratch, m.Node)
 	case wire.FromProc:
 		<-b.procMounted
-		tree, err = cloneTree(atFDCWD, stage)
+		tree, err = cloneTree(sys.AtFDCWD, stage)
 	case wire.FromDevpts:
 		tree, err = newFilesystem("devpts", "ptmxmode", "666")
 	}
@@ -108,7 +109,7 @@ func (b *builder) mount(m wire.Mount, dir int, path string, flags uint64) error 
 	if err != nil {
 		return err
 	}
-	defer closeFD(tree)
+	defer sys.Close(tree)
 	return attachTree(tree, dir, path, flags)
 }
 
@@ -117,7 +118,7 @@ func (b *builder) decoy(d wire.Decoy) error {
 	if err != nil {
 		return err
 	}
-	defer closeFD(tree)
+	defer sys.Close(tree)
 	if err := attachTree(tree, b.root, stage[1:], 0); err != nil {
 		return err
 	}

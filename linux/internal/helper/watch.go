@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -23,9 +24,9 @@ type statx struct {
 
 func identify(path string) (identity, error) {
 	var st statx
-	dir := atFDCWD
+	dir := sys.AtFDCWD
 	_, _, errno := syscall.Syscall6(sysStatx, uintptr(dir), uintptr(unsafe.Pointer(cstring(path))),
-		atSymlinkNofollow|atNoAutomount, statxIno|statxMountID, uintptr(unsafe.Pointer(&st)), 0)
+		sys.AtSymlinkNofollow|atNoAutomount, statxIno|statxMountID, uintptr(unsafe.Pointer(&st)), 0)
 	switch errno {
 	case 0:
 		return identity{st.mount, st.inode}, nil

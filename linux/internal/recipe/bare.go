@@ -13,12 +13,6 @@ import (
 	"github.com/sandexec/sandexec/profile"
 )
 
-// Where the broker gives a command shared memory and terminals of its own.
-const (
-	SharedMemory = "/dev/shm"
-	Terminals    = "/dev/pts"
-)
-
 const unsupervised = "it takes a supervisor, and there can be none here"
 
 // Bare returns the recipe for p with no namespaces. If p has a private temp
@@ -74,7 +68,7 @@ func (r *Recipe) siftWrites(rules []profile.Rule) {
 		} else {
 			guarded = append(guarded, rule.Path)
 		}
-		if rule.Private || rule.Kind == profile.KindDevice || pathtree.Contains("/dev", rule.Path) && !pathtree.Contains(SharedMemory, rule.Path) {
+		if rule.Private || rule.Kind == profile.KindDevice || pathtree.Contains("/dev", rule.Path) && !pathtree.Contains(wire.SharedMemory, rule.Path) {
 			shut = append(shut, rule.Path)
 		}
 	}
@@ -82,41 +76,45 @@ func (r *Recipe) siftWrites(rules []profile.Rule) {
 		guarded = append(guarded, pin.Path)
 	}
 
-	if r.Host.Landlock < abiTruncate {
-		r.Withheld = append(r.Withheld, filter.Truncation)
-	}
-	if r.Host.Means&Supervision == 0 {
-		r.grantWrites(writable, nil)
-		r.doWithoutBroker(sieve.Divide(r.Remit.Hands.Of(sieve.Kernel), guarded).Of(sieve.Broker))
+	refusesTruncation := r.Host.Landlock < abiTruncate
+	if why := r.whyNoFileBroker(); why != "" {
+		if refusesTruncation {
+			r.refuseFileCalls(filter.Truncation)
+		}
+		r.grantWrites(writable, nil, false)
+		r.doWithoutBroker(sieve.Divide(r.regions.Of(wire.Kernel), guarded).Of(wire.BrokerWrites), why)
 		return
 	}
-	r.grantWrites(writable, guarded)
+	r.grantWrites(writable, guarded, true)
 	for _, path := range shut {
-		r.Remit.Hands[path] = sieve.Nobody
+		r.regions[path] = wire.NoWriter
 	}
-	r.Remit.Files = true
+	r.Broker.Files, r.Broker.Policy.Metadata, r.Broker.Policy.Truncation = true, true, refusesTruncation
 	r.Filters, r.Withheld = append(r.Filters, filter.NoFileFlags), append(r.Withheld, filter.Metadata)
-	r.Broker.Layer.Grants = append(r.Broker.Layer.Grants,
-		wire.Grant{Path: SharedMemory, Access: r.Broker.Layer.Handled, Optional: true},
-		wire.Grant{Path: Terminals, Access: readFile | writeFile, Optional: true},
-		wire.Grant{Path: "/dev/ptmx", Access: readFile | writeFile, Optional: true})
+	if refusesTruncation {
+		r.Withheld = append(r.Withheld, filter.Truncation)
+	}
+	r.grantBroker(wire.Grant{Path: wire.SharedMemory, Access: r.Broker.Layer.Handled, Optional: true})
+	r.grantBroker(wire.Grant{Path: wire.Terminals, Access: writeFile, Optional: true})
+	r.grantBroker(wire.Grant{Path: "/dev/ptmx", Access: writeFile, Optional: true})
 }
 
-// doWithoutBroker is given the writable directories that have something to guard.
-func (r *Recipe) doWithoutBroker(guarding []string) {
-	r.note("with no supervisor there is no /dev/shm, and no new terminal")
+// doWithoutBroker is given the writable directories that have something to guard, and why
+// there is no broker.
+func (r *Recipe) doWithoutBroker(guarding []string, why string) {
+	r.note("with no broker there is no /dev/shm, and no new terminal")
 	if r.Host.Covered() {
 		r.note("an outer sandbox's read-only mounts guard metadata and carve-outs")
 		return
 	}
-	r.lack(profile.Metadata, "modes and times outside the writable paths can be changed: to stop that "+unsupervised)
+	r.lack(profile.Metadata, "modes and times outside the writable paths can be changed: to stop that "+why)
 	if len(guarding) > 0 {
-		r.lack(profile.CarveOuts, fmt.Sprintf("all of %q can be written: to guard parts %s", guarding, unsupervised))
+		r.lack(profile.CarveOuts, fmt.Sprintf("all of %q can be written: to guard parts %s", guarding, why))
 	}
 }
 
 func (r *Recipe) siftReads(rules []profile.Rule) {
-	l := &r.Landlock.Shared
+	l := &r.Landlock.Reads
 	l.Handled |= readFile | readDir
 	granted, split := sieve.Readable(rules, r.Host.List)
 	for _, path := range granted {
@@ -134,7 +132,7 @@ func (r *Recipe) siftReads(rules []profile.Rule) {
 
 	split = slices.DeleteFunc(split, func(dir string) bool { return !r.profile.AllowsReal(profile.OpWrite, dir) })
 	if len(split) > 0 {
-		r.Remit.Reads = r.Remit.Files
+		r.Broker.Policy.Reads = r.Broker.Files
 		r.note(fmt.Sprintf("%q holds a denied path, so a program that is made in it, or in a new directory there, cannot be run", split[0]))
 	}
 }

@@ -14,6 +14,7 @@ const (
 	CapSetuid      = 1 << 7
 	CapSetpcap     = 1 << 8
 	CapNetAdmin    = 1 << 12
+	CapSysPtrace   = 1 << 19
 	CapSysAdmin    = 1 << 21
 )
 
@@ -29,6 +30,9 @@ type Host struct {
 	Copies []layout.Copy
 
 	Means Means
+	// KillableWait says that once a call has been received, only a fatal signal ends its
+	// wait (Linux 5.19). Restarts says that until then a signal restarts it (Linux 7.4).
+	KillableWait, Restarts bool
 	// Ungrantable is a writable path on 9P, where Landlock's grants do not stick.
 	Ungrantable string
 	// Covered reports whether an outer sandbox's read-only mounts already hold

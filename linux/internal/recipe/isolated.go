@@ -16,9 +16,11 @@ func Isolated(engine string, p *profile.Resolved, h Host, placeholders bool) (_ 
 	r.PrivateNetwork = !p.Network()
 	grants := h.Landlock >= abiRefer && h.Ungrantable == ""
 
+	mayBroker := grants && !placeholders && r.whyNoFileBroker() == ""
+
 	var missing []string
 	rules, pins := p.Rules(), p.Pins()
-	if grants && h.Means&Supervision != 0 && !placeholders {
+	if mayBroker {
 		pins = slices.DeleteFunc(pins, func(pin profile.Pin) bool {
 			if pin.Kind == profile.KindMissing {
 				missing = append(missing, pin.Path)
@@ -27,7 +29,11 @@ func Isolated(engine string, p *profile.Resolved, h Host, placeholders bool) (_ 
 		})
 	}
 	if missing == nil && slices.ContainsFunc(rules, func(rule profile.Rule) bool { return rule.Origin == profile.OriginGit }) {
-		if placeholders { // no Lack, or the weaker engine would take over unasked
+		// These two are no Lack, or the weaker engine would take over unasked.
+		if p.KernelOnly() {
+			return nil, errors.New(`kernel-only takes placeholders, which git would trip over; turn it off, or replace the git preset with Write(".git"), which guards nothing`)
+		}
+		if placeholders {
 			return nil, errors.New(`git would trip over placeholders; turn them off, or replace the git preset with Write(".git"), which guards nothing`)
 		}
 		r.lacks = append(r.lacks, `git would trip over placeholders, and the broker cannot work here (so the git preset cannot; Write(".git") can, and guards nothing)`)
@@ -47,8 +53,9 @@ func Isolated(engine string, p *profile.Resolved, h Host, placeholders bool) (_ 
 		r.note("without Landlock ABI 3 (Linux 6.2), a read-only input file is passed as a copy")
 	}
 	if grants {
-		r.grantWrites(r.Layout.Writable, missing)
-		r.Remit.Missing = missing
+		r.grantWrites(r.Layout.Writable, missing, mayBroker)
+	} else if h.Root {
+		r.refuseOpenat2()
 	}
 	r.confineSignals()
 	r.confineSockets()

@@ -28,24 +28,22 @@ type Recipe struct {
 	Broker         wire.Broker
 	Remit          Remit
 	// Filters go on top of the base. Withheld refuse what the supervisor may ease.
-	// Watches only tell it of calls.
-	Filters, Withheld, Watches []filter.Name
-	CommandCaps, HelperCaps    uint64
+	// Watches only tell it of calls. Unwatched refuse without telling it.
+	Filters, Withheld, Watches, Unwatched []filter.Name
+	CommandCaps, HelperCaps               uint64
 	// Needs are the host's means without which the recipe does not work.
 	Needs  Means
 	Report launch.Report
 
 	profile *profile.Resolved
 	lacks   []string
+	regions sieve.Regions
+	// entries is the Landlock layer of the thread that serves file calls.
+	entries wire.Layer
 }
 
-// A Remit says what the supervisor has the broker do.
+// A Remit says which calls on sockets the supervisor has the broker make.
 type Remit struct {
-	Hands sieve.Hands
-	Files bool // writes, where the hand is the broker's
-	Reads bool // reads there too
-	// Missing are the guarded paths that have no mount, since they do not exist.
-	Missing []string
 	// Sockets covers new Unix sockets, and every connect.
 	Sockets bool
 	// Dials covers every connect, on the host's network.
@@ -69,23 +67,31 @@ func (r *Recipe) finish() (*Recipe, error) {
 		return nil, Lack{errors.New(strings.Join(r.lacks, "; "))}
 	}
 	if r.Host.Root {
-		r.Filters = append(r.Filters, filter.NoSetID)
+		r.refuseFileCalls(filter.NoSetID)
 	}
-	if r.Remit.Files {
-		r.Filters = append(r.Filters, filter.NoUnbrokered)
-		r.watch(filter.Writes)
+	if r.Broker.Files {
+		r.brokerFiles()
 	}
-	if r.Remit.Reads {
-		r.watch(filter.Reads)
-	}
-	if r.Broker.Wanted = r.Remit.Files || r.Remit.Sockets || r.Remit.Dials; r.Broker.Wanted {
+	r.Broker.Sockets, r.Broker.Root = r.Remit.Sockets || r.Remit.Dials, r.Host.Root
+	if r.Broker.Wanted() {
 		r.Needs |= Supervision
-		r.watch(filter.Identity)
 	} else {
 		r.Broker = wire.Broker{}
 	}
 	r.witness()
+	if slices.Contains(r.Watches, filter.Writes) && r.Host.Means&Supervision != 0 && !r.Host.Restarts {
+		r.note("before Linux 7.4, a signal whose handler lacks SA_RESTART can now and then fail a file call with EINTR; kernel-only rules that out")
+	}
 	return r, nil
+}
+
+// refuseFileCalls adds a filter that refuses some calls on files.
+func (r *Recipe) refuseFileCalls(name filter.Name) {
+	if r.profile.KernelOnly() {
+		r.Unwatched = append(r.Unwatched, name)
+	} else {
+		r.Filters = append(r.Filters, name)
+	}
 }
 
 // A Lack is the error for a guarantee that the host cannot give.
@@ -145,8 +151,12 @@ func (r *Recipe) witness() {
 	if w == profile.WitnessOff {
 		return
 	}
-	r.watch(filter.Writes)
-	r.Report.Witnessed = []denial.Op{denial.Write, denial.Connect, denial.Bind, denial.Syscall}
+	if !r.profile.KernelOnly() {
+		r.watch(filter.Writes)
+		r.Report.Witnessed = []denial.Op{denial.Write}
+	}
+	r.watch(filter.Addresses)
+	r.Report.Witnessed = append(r.Report.Witnessed, denial.Connect, denial.Bind, denial.Syscall)
 	if r.PrivateNetwork {
 		r.watch(filter.Datagrams)
 	}
@@ -167,12 +177,15 @@ func (r *Recipe) String() string {
 		namespaces += " network"
 	}
 	fmt.Fprintf(&b, "engine: %s\nnamespaces: %s\nlandlock: ABI %d\nseccomp: %s", r.Report.Engine, namespaces, r.Host.Landlock, filter.Base)
-	for _, name := range slices.Concat(r.Filters, r.Withheld) {
+	for _, name := range slices.Concat(r.Filters, r.Withheld, r.Unwatched) {
 		fmt.Fprintf(&b, " %s", name)
 	}
 	fmt.Fprintf(&b, "\nwitnessed: %v\n", r.Report.Witnessed)
-	for _, dir := range r.Remit.Hands.Of(sieve.Broker) {
+	for _, dir := range r.regions.Of(wire.BrokerWrites) {
 		fmt.Fprintf(&b, "brokered: %q\n", dir)
+	}
+	for _, dir := range r.regions.Of(wire.BrokerCreates) {
+		fmt.Fprintf(&b, "brokered, for new files: %q\n", dir)
 	}
 	if !r.Bare {
 		b.WriteString("mounts:\n")

@@ -145,35 +145,41 @@ func TestRoot(t *testing.T) {
 			if slices.Contains(r.Filters, filter.NoSetID) != c.host.Root {
 				t.Errorf("the filters are %q", r.Filters)
 			}
+			if slices.Contains(r.Unwatched, filter.NoOpenat2) != c.host.Root { // there is no broker
+				t.Errorf("the unwatched filters are %q", r.Unwatched)
+			} else if c.host.Root {
+				c.notes = append([]string{"openat2"}, c.notes...)
+			}
 			wantNotes(t, r, c.notes...)
 			wantAllBut(t, r, "")
 		})
 	}
-	if recipe.CapSetpcap != 1<<unix.CAP_SETPCAP || recipe.CapNetAdmin != 1<<unix.CAP_NET_ADMIN {
-		t.Error("CapSetpcap or CapNetAdmin is not the kernel's")
+	if recipe.CapSysPtrace != 1<<unix.CAP_SYS_PTRACE || recipe.CapSetpcap != 1<<unix.CAP_SETPCAP || recipe.CapNetAdmin != 1<<unix.CAP_NET_ADMIN {
+		t.Error("CapSysPtrace, CapSetpcap or CapNetAdmin is not the kernel's")
 	}
 }
 
 func TestBrokerOrPlaceholders(t *testing.T) {
 	tree := testbed.NewTree(t, "bare/", "full/.git/", "full/.agents/", "full/.codex/")
-	able := recipe.Host{Landlock: 9, Means: recipe.AllMeans}
+	able := recipe.Host{Landlock: 9, Means: recipe.AllMeans, KillableWait: true}
 	for name, c := range map[string]struct {
 		dir                    string
 		host                   recipe.Host
 		placeholders, brokered bool
 	}{
-		"missing names":   {"bare", able, false, true},
-		"none missing":    {"full", able, false, false},
-		"on request":      {"bare", able, true, false},
-		"no listener":     {"bare", recipe.Host{Landlock: 9}, false, false},
-		"no Landlock":     {"bare", recipe.Host{Landlock: 1, Means: recipe.Supervision}, false, false},
-		"a Windows drive": {"bare", recipe.Host{Landlock: 9, Means: recipe.AllMeans, Ungrantable: "/mnt/c"}, false, false},
+		"missing names":    {"bare", able, false, true},
+		"none missing":     {"full", able, false, false},
+		"on request":       {"bare", able, true, false},
+		"no listener":      {"bare", recipe.Host{Landlock: 9}, false, false},
+		"no Landlock":      {"bare", recipe.Host{Landlock: 1, Means: recipe.Supervision, KillableWait: true}, false, false},
+		"a Windows drive":  {"bare", recipe.Host{Landlock: 9, Means: recipe.AllMeans, KillableWait: true, Ungrantable: "/mnt/c"}, false, false},
+		"no killable wait": {"bare", recipe.Host{Landlock: 9, Means: recipe.AllMeans}, false, false},
 	} {
 		resolved, err := profile.Workspace(tree.Path(c.dir)).Resolve(t.Context())
 		testbed.Must(t, err)
 		r, err := recipe.Isolated("native", resolved, c.host, c.placeholders)
 		testbed.Must(t, err)
-		if mounted := slices.Contains(r.Layout.Anchors, tree.Path(c.dir+"/.codex")); r.Broker.Wanted != c.brokered || mounted == c.brokered {
+		if mounted := slices.Contains(r.Layout.Anchors, tree.Path(c.dir+"/.codex")); r.Broker.Files != c.brokered || mounted == c.brokered {
 			t.Errorf("%s: got\n%v", name, r)
 		}
 		wantAllBut(t, r, "")
@@ -193,9 +199,11 @@ func TestWhatTheLandlockEngineLacks(t *testing.T) {
 		"a Windows drive":  {p, recipe.Host{Landlock: 9, Means: recipe.AllMeans, Ungrantable: "/mnt/c"}, nil, "9P"},
 		"no supervisor":    {p, recipe.Host{Landlock: 6}, []profile.Guarantee{profile.Metadata, profile.CarveOuts}, ""},
 		"nor ABI 6":        {profile.ReadOnly(), recipe.Host{Landlock: 5}, []profile.Guarantee{profile.Metadata, profile.Processes}, ""},
+		"kernel-only":      {p.KernelOnly(), recipe.Host{Landlock: 9, Means: recipe.AllMeans}, []profile.Guarantee{profile.Metadata, profile.CarveOuts}, ""},
 		"a loopback":       {p.AllowLoopback(), recipe.Host{Landlock: 9, Means: recipe.AllMeans}, []profile.Guarantee{profile.Network}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
+			c.host.KillableWait = true
 			c.host.List, c.host.Covered = func(string) []string { return nil }, func() bool { return false }
 			bare := func(waived ...profile.Guarantee) (*recipe.Recipe, error) {
 				resolved, err := c.p.Waive(waived...).Resolve(t.Context())

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/sandexec/sandexec/internal/pathtree"
+	"github.com/sandexec/sandexec/linux/internal/wire"
 	"github.com/sandexec/sandexec/profile"
 )
 
@@ -58,23 +59,13 @@ func Readable(rules []profile.Rule, list Lister) (granted, split []string) {
 	return granted, split
 }
 
-// Hand says who writes in a part of the tree.
-type Hand int
-
-// The hands.
-const (
-	Nobody Hand = iota
-	Kernel      // Landlock lets the command itself
-	Broker
-)
-
-// Hands holds the hand of each region, by its topmost path. The profile may
-// still refuse what lies inside one.
-type Hands map[string]Hand
+// Regions holds the writer of each part of the tree, by its topmost path. The profile
+// may still refuse what lies inside one.
+type Regions map[string]wire.Writer
 
 // Divide gives the broker each writable path that is above a guarded one, and the
 // kernel the others.
-func Divide(writable, guarded []string) Hands {
+func Divide(writable, guarded []string) Regions {
 	above := map[string]bool{}
 	for _, name := range guarded {
 		for name != "/" && !above[path.Dir(name)] {
@@ -82,26 +73,17 @@ func Divide(writable, guarded []string) Hands {
 			above[name] = true
 		}
 	}
-	hands := Hands{}
+	regions := Regions{}
 	for _, name := range writable {
-		if hands[name] = Kernel; above[name] {
-			hands[name] = Broker
+		regions[name] = wire.Kernel
+		if above[name] {
+			regions[name] = wire.BrokerWrites
 		}
 	}
-	return hands
+	return regions
 }
 
-// At returns the hand of the deepest region that contains name.
-func (h Hands) At(name string) Hand {
-	for dir := range pathtree.Up(name) {
-		if hand, ok := h[dir]; ok {
-			return hand
-		}
-	}
-	return Nobody
-}
-
-// Of returns the regions that hand has, in order.
-func (h Hands) Of(hand Hand) []string {
-	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(h), pathtree.Compare), func(name string) bool { return h[name] != hand })
+// Of returns the regions that writer has, in order.
+func (r Regions) Of(writer wire.Writer) []string {
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(r), pathtree.Compare), func(name string) bool { return r[name] != writer })
 }

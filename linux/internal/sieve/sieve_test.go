@@ -11,6 +11,7 @@ import (
 	"github.com/sandexec/sandexec/internal/pathtree"
 	"github.com/sandexec/sandexec/internal/testbed"
 	"github.com/sandexec/sandexec/linux/internal/sieve"
+	"github.com/sandexec/sandexec/linux/internal/wire"
 	"github.com/sandexec/sandexec/profile"
 )
 
@@ -49,7 +50,7 @@ func TestGrantsAgreeWithProfile(t *testing.T) {
 			guarded = append(guarded, pin.Path)
 		}
 		readable, _ := sieve.Readable(r.Rules(), list)
-		hands := sieve.Divide(writable, guarded)
+		regions := sieve.Divide(writable, guarded)
 		for _, path := range w.Paths {
 			v := r.Check(profile.OpRead, path)
 			if info, err := os.Stat(v.Target); err == nil && !info.IsDir() {
@@ -57,11 +58,11 @@ func TestGrantsAgreeWithProfile(t *testing.T) {
 					t.Errorf("reading %s is granted: %v\n%v", v.Target, !v.Allowed, w)
 				}
 			}
-			kernels, allowed := covers(hands.Of(sieve.Kernel), v.Target), r.AllowsReal(profile.OpWrite, v.Target)
+			kernels, allowed := covers(regions.Of(wire.Kernel), v.Target), r.AllowsReal(profile.OpWrite, v.Target)
 			if kernels {
 				direct++
 			}
-			if kernels && !allowed || allowed && hands.At(v.Target) == sieve.Nobody {
+			if kernels && !allowed || allowed && !kernels && !covers(regions.Of(wire.BrokerWrites), v.Target) {
 				t.Errorf("writing %s is the kernel's: %v, and allowed: %v\n%v", v.Target, kernels, allowed, w)
 			}
 		}

@@ -3,57 +3,23 @@
 package supervisor
 
 import (
-	"cmp"
-	"encoding/binary"
-	"errors"
 	"maps"
-	"path"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandexec/sandexec/linux/internal/sieve"
+	"github.com/sandexec/sandexec/linux/internal/filecall"
+	"github.com/sandexec/sandexec/linux/internal/notify"
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/linux/internal/wire"
-	"github.com/sandexec/sandexec/profile"
 )
 
 const maxAddress = 128 // the size of a sockaddr_storage
 
-// socketPath returns the path in an address, or "" if it has none.
-func socketPath(address []byte) string {
-	if len(address) < 3 || binary.NativeEndian.Uint16(address) != unix.AF_UNIX {
-		return ""
-	}
-	return unix.ByteSliceToString(address[2:])
-}
-
-// vetBind refuses a socket at a guarded name, where Landlock would allow one, or
-// at a name that it cannot place. A command that races this check gains only the
-// name: a socket holds nothing.
-func (b *broker) vetBind(address uint64, size uint32) error {
-	raw, err := b.copy(address, uint64(min(size, maxAddress)))
-	if err == nil && socketPath(raw) == "" {
-		return errNotOurs
-	}
-	var n name
-	var target string
-	if err == nil {
-		n, err = b.nameAt(unix.AT_FDCWD, socketPath(raw))
-	}
-	if err == nil {
-		target, err = b.entryOf(n)
-	}
-	if target = path.Clean(target); err != nil || b.Remit.Hands.At(target) == sieve.Broker && b.hand(profile.OpRemove, target) == sieve.Nobody {
-		errno, _ := errors.AsType[unix.Errno](err)
-		return refusal{cmp.Or(errno, unix.EACCES)}
-	}
-	return errNotOurs
-}
-
 // planConnect takes every connect, since a descriptor or an address that had been
 // checked could be swapped before the kernel read it. An abstract name is safe:
 // the broker makes all Unix sockets, in a network that is not the host's.
-func (b *broker) planConnect(j *job, fd int32, address uint64, size uint32) error {
+func (b *socketBroker) planConnect(j *job, fd int32, address uint64, size uint32) error {
 	socket, err := b.borrow(fd)
 	if err != nil {
 		return err
@@ -61,45 +27,68 @@ func (b *broker) planConnect(j *job, fd int32, address uint64, size uint32) erro
 	if j.fds = []int{socket}; size > maxAddress {
 		return unix.EINVAL
 	}
-	raw, err := b.copy(address, uint64(size))
+	raw, err := b.Task.Read(address, uint64(size))
 	if err != nil {
 		return err
 	}
 	flags, _ := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
-	j.Op, j.MayBlock = wire.OpConnect, flags&unix.O_NONBLOCK == 0
-	if socketPath(raw) == "" {
-		j.Data = string(raw)
+	j.Op, j.MayBlock, j.Repeated = wire.OpConnect, flags&unix.O_NONBLOCK == 0, b.isRepeated(j.Thread, socket, raw)
+	name := filecall.SocketPath(raw)
+	if name == "" {
+		j.Address = string(raw)
 		return nil
 	}
 
-	n, err := b.nameAt(unix.AT_FDCWD, socketPath(raw))
+	server, err := b.Find(filecall.Name{Dir: unix.AT_FDCWD, Text: name}, filecall.Follow)
 	if err != nil {
 		return err
 	}
-	f, err := b.walk(n, true, b.lookUp)
-	if err != nil {
-		return err
+	sys.Close(server.Dir)
+	if server.File < 0 {
+		return unix.ENOENT
 	}
-	server, err := b.open(f.path)
-	if err != nil {
-		return err
-	}
-	j.fds = append(j.fds, server)
+	j.fds = append(j.fds, server.File)
 	switch {
-	case b.servers.has(server):
+	case b.servers.has(server.File):
 		return nil
-	case isStale(ownProc + "/fd/" + strconv.Itoa(server)):
+	case isStale(ownProc + "/fd/" + strconv.Itoa(server.File)):
 		return unix.ECONNREFUSED
 	}
 	return unix.EACCES
 }
 
-// borrow returns a copy of one of the task's descriptors.
-func (b *broker) borrow(fd int32) (int, error) {
-	if err := b.identify(); err != nil {
+// A connectCall tells one connect from another.
+type connectCall struct {
+	socket  inode
+	address string
+}
+
+// maxConnectors bounds the threads whose last connect is kept.
+const maxConnectors = 4096
+
+// isRepeated reports whether a signal may have made the thread ask for this connect again.
+// Before Linux 5.19 a signal discards an answer, at times even one that the kernel has
+// accepted, so a restart cannot be told from a second try.
+func (b *socketBroker) isRepeated(thread uint32, socket int, address []byte) bool {
+	if b.KillableWait {
+		return false
+	}
+	id, _ := inodeOf(socket)
+	this, last := connectCall{id, string(address)}, b.lastConnect[thread]
+	if len(b.lastConnect) == maxConnectors {
+		clear(b.lastConnect)
+	}
+	b.lastConnect[thread] = this
+	return this == last
+}
+
+// borrow returns a copy of one of the thread's descriptors.
+func (b *socketBroker) borrow(fd int32) (int, error) {
+	status, err := b.Task.Status()
+	if err != nil {
 		return -1, err
 	}
-	pidfd, err := unix.PidfdOpen(b.tgid, 0)
+	pidfd, err := unix.PidfdOpen(int(status.Last("Tgid", 10)), 0)
 	if err != nil {
 		return -1, err
 	}
@@ -109,9 +98,12 @@ func (b *broker) borrow(fd int32) (int, error) {
 
 // noteServer asks a socket that is about to listen for its file. Going by its
 // address, a command could pass off one of the host's as its own.
-func (b *broker) noteServer(fd int32) {
+func (b *socketBroker) noteServer(listen *notify.Call) {
 	const siocUnixFile = 0x89e0
-	socket, err := b.borrow(fd)
+	if b.turnTo(thread(listen.Thread)) != nil {
+		return
+	}
+	socket, err := b.borrow(int32(listen.Args[0]))
 	if err != nil {
 		return
 	}

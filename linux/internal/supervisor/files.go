@@ -3,7 +3,6 @@
 package supervisor
 
 import (
-	"encoding/binary"
 	"os"
 	"path"
 	"slices"
@@ -11,83 +10,56 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandexec/sandexec/linux/internal/wire"
+	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/profile"
 )
 
-func (w *witness) judgeFiles(n *notification) ([]finding, error) {
-	c := decode(n.Number, &n.Args)
-	if c.op == 0 {
-		return nil, nil
+// judgeFiles is for a call on files, whose first path is given.
+func (w *witness) judgeFiles(c *filecall.Call, first filecall.Name) ([]finding, error) {
+	if !c.HasTwoPaths() {
+		return w.judgeOne(c, first), nil
 	}
-	first, err := w.name(c.at)
-	if err == nil && n.Number == unix.SYS_OPENAT2 {
-		err = w.readOpenHow(n.Args[2], &c, &first)
-	}
-	if err != nil {
-		if c.op != wire.OpLink {
-			return nil, err
-		}
-		first = name{"/", "."} // a descriptor with no path can still be linked
-	}
-	if c.op != wire.OpLink && c.op != wire.OpRename {
-		return w.judgeOne(&c, first), nil
-	}
-	second, err := w.name(c.to)
+	second, err := w.Task.ReadName(c.To)
 	switch {
-	case err != nil || second.text == "":
+	case err != nil || second.Text == "":
 		return nil, err
-	case c.op == wire.OpRename:
-		return w.judgeRename(c.flags, first, second), nil
+	case c.Op == filecall.Rename:
+		return w.judgeRename(c.Flags, first, second), nil
 	}
-	findings := w.judgeOne(&fileCall{op: wire.OpMknod}, second)
-	if findings != nil && first.text != "" {
-		if old, ok := w.resolve(first, c.follows()); !ok || old.missing {
+	findings := w.judgeOne(&filecall.Call{Op: filecall.Mknod}, second)
+	if findings != nil && first.Text != "" {
+		if old, ok := w.resolve(first, c.Lookup() == filecall.Follow); !ok || old.missing {
 			return nil, nil
 		}
 	}
 	return findings, nil
 }
 
-func (w *witness) readOpenHow(address uint64, c *fileCall, n *name) error {
-	how, err := w.task.read(address, w.buf[:unix.SizeofOpenHow])
-	if err != nil || len(how) < unix.SizeofOpenHow {
-		return unix.EFAULT
-	}
-	c.flags = uint32(binary.NativeEndian.Uint64(how))
-	if binary.NativeEndian.Uint64(how[16:])&unix.RESOLVE_IN_ROOT != 0 {
-		*n, err = w.nameAt(c.at.dir, "."+path.Clean("/"+n.text))
-	}
-	return err
-}
-
-// access returns what the profile must allow for c.
-func (c *fileCall) access() profile.Op {
+// accessOf returns what the profile must allow for c.
+func accessOf(c *filecall.Call) profile.Op {
 	switch {
-	case c.op == opRun, c.op == wire.OpOpen && c.flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == 0:
+	case c.OnlyReads():
 		return profile.OpRead
-	case c.op == wire.OpUnlink:
+	case c.Op == filecall.Unlink:
 		return profile.OpRemove
 	}
 	return profile.OpWrite
 }
 
-func (w *witness) judgeOne(c *fileCall, n name) []finding {
-	op := c.access()
-	switch {
-	case n.text == "" && !c.takesEmptyName():
-		return nil
-	case c.op == wire.OpOpen && c.flags&unix.O_PATH != 0, op == profile.OpRead && !w.Reads:
-		return nil
-	case w.plainlyAllowed(op, n, c.follows()):
+func (w *witness) judgeOne(c *filecall.Call, n filecall.Name) []finding {
+	op := accessOf(c)
+	if n.Text == "" && !c.TakesEmptyName() || c.OpensWith(unix.O_PATH) || op == profile.OpRead && !w.Reads {
 		return nil
 	}
-	f, ok := w.resolve(n, c.follows())
+	if _, allowed := w.plainlyAllowed(op, n, c.Lookup()); allowed {
+		return nil
+	}
+	f, ok := w.resolve(n, c.Lookup() == filecall.Follow)
 	if !ok || f.descriptor || !w.wouldWork(c, &f) {
 		return nil
 	}
 	switch {
-	case c.op == wire.OpOpen && !f.missing && !w.isPlaceholder(&f) && c.flags&(unix.O_ACCMODE|unix.O_TRUNC) == 0:
+	case c.Op == filecall.Open && !f.missing && !w.isPlaceholder(&f) && c.Flags&(unix.O_ACCMODE|unix.O_TRUNC) == 0:
 		op = profile.OpRead // there is nothing to create
 	case f.is(unix.S_IFLNK):
 		op = profile.OpRemove // a link cannot be granted without its directory
@@ -97,30 +69,33 @@ func (w *witness) judgeOne(c *fileCall, n name) []finding {
 	case findings != nil:
 		return findings
 	case f.hiddenLink != "":
-		return w.hiddenLink(f.hiddenLink)
-	case op == profile.OpRead && strings.HasPrefix(f.path, "/dev/") && unix.Faccessat(w.root, "."+f.path, unix.F_OK, 0) != nil:
+		return w.judgeHiddenLink(f.hiddenLink)
+	case op == profile.OpRead && strings.HasPrefix(f.path, "/dev/") && unix.Faccessat(w.Finder.Root, "."+f.path, unix.F_OK, 0) != nil:
 		return w.found(profile.OpWrite, f.path) // a device is granted whole
 	}
 	return nil
 }
 
-// hiddenLink is for a call whose target is allowed, but not the way there.
-func (w *witness) hiddenLink(link string) []finding {
+// judgeHiddenLink is for a call whose target is allowed, but not the way there.
+func (w *witness) judgeHiddenLink(link string) []finding {
 	findings := w.found(profile.OpRead, path.Dir(link))
 	findings[0].target = link
 	return findings
 }
 
-func (w *witness) judgeRename(flags uint32, from, to name) []finding {
-	if w.plainlyAllowed(profile.OpRemove, from, false) && w.plainlyAllowed(profile.OpRemove, to, false) {
-		w.own.rename(path.Join(from.dir, from.text), path.Join(to.dir, to.text))
+func (w *witness) judgeRename(flags uint64, from, to filecall.Name) []finding {
+	fromPath, fromAllowed := w.plainlyAllowed(profile.OpRemove, from, filecall.ParentOnly)
+	toPath, toAllowed := w.plainlyAllowed(profile.OpRemove, to, filecall.ParentOnly)
+	if fromAllowed && toAllowed {
+		w.own.rename(fromPath, toPath)
 		return nil
 	}
-	old, oldOK := w.resolve(name{from.dir, strings.TrimRight(from.text, "/")}, false)
-	next, nextOK := w.resolve(name{to.dir, strings.TrimRight(to.text, "/")}, false)
+	from.Text, to.Text = strings.TrimRight(from.Text, "/"), strings.TrimRight(to.Text, "/")
+	old, oldOK := w.resolve(from, false)
+	next, nextOK := w.resolve(to, false)
 	vacant := next.missing || w.isPlaceholder(&next)
 	switch {
-	case !oldOK || !nextOK || from.text == "" || old.missing || w.isPlaceholder(&old) || old.path == next.path:
+	case !oldOK || !nextOK || from.Text == "" || old.missing || w.isPlaceholder(&old) || old.path == next.path:
 		return nil
 	case flags&unix.RENAME_NOREPLACE != 0 && !vacant, flags&unix.RENAME_EXCHANGE != 0 && vacant:
 		return nil
@@ -140,32 +115,32 @@ func replaces(old, next *file) bool {
 
 // wouldWork reports whether c would succeed on f if there were no sandbox. The
 // witness never learns a result, and mkdir -p tries every directory on its way.
-func (w *witness) wouldWork(c *fileCall, f *file) bool {
-	creates := c.makes() || c.op == wire.OpOpen && c.flags&unix.O_CREAT != 0
+func (w *witness) wouldWork(c *filecall.Call, f *file) bool {
+	creates := c.MakesName() || c.OpensWith(unix.O_CREAT)
 	if f.missing || w.isPlaceholder(f) {
 		return creates && w.mayChange(path.Dir(f.path))
 	}
-	switch c.op {
-	case wire.OpOpen:
-		return w.wouldOpen(c.flags, f)
-	case opRun:
+	switch c.Op {
+	case filecall.Open:
+		return w.wouldOpen(c.Flags, f)
+	case filecall.Run:
 		return f.is(unix.S_IFREG) && w.may(f.path, unix.X_OK)
-	case wire.OpUnlink:
-		dir := c.flags&unix.AT_REMOVEDIR != 0
+	case filecall.Unlink:
+		dir := c.Flags&unix.AT_REMOVEDIR != 0
 		return dir == f.is(unix.S_IFDIR) && w.mayRemove(f) && (!dir || isEmpty(f.path))
-	case wire.OpTruncate:
+	case filecall.Truncate:
 		return f.is(unix.S_IFREG) && w.may(f.path, unix.W_OK)
-	case wire.OpSetXattr, wire.OpRemoveXattr:
+	case filecall.SetXattr, filecall.RemoveXattr:
 		return w.may(f.path, unix.W_OK)
-	case wire.OpSetTimes:
+	case filecall.SetTimes:
 		return isOurs(f) || w.may(f.path, unix.W_OK)
-	case wire.OpChmod, wire.OpChown:
+	case filecall.Chmod, filecall.Chown:
 		return isOurs(f)
 	}
 	return false
 }
 
-func (w *witness) wouldOpen(flags uint32, f *file) bool {
+func (w *witness) wouldOpen(flags uint64, f *file) bool {
 	const exclusive = unix.O_CREAT | unix.O_EXCL
 	var need uint32
 	if flags&unix.O_ACCMODE != unix.O_WRONLY {

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandexec/sandexec/denial"
-	"github.com/sandexec/sandexec/linux/internal/wire"
+	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/profile"
 )
 
@@ -26,19 +26,17 @@ func (w *witness) judgeSocket(op denial.Op, fd int32, address uint64, size uint3
 	if size <= familySize || size > unix.SizeofSockaddrAny+16 {
 		return nil, nil
 	}
-	raw, err := w.task.read(address, w.buf[:size])
-	if err != nil || len(raw) < int(size) {
+	raw, err := w.Task.Read(address, uint64(size))
+	if err != nil {
 		return nil, err
 	}
 	switch family := binary.NativeEndian.Uint16(raw); {
 	case family == unix.AF_UNIX && raw[familySize] == 0:
 		return w.judgeAbstract(op, "@"+string(bytes.TrimRight(raw[familySize+1:], "\x00"))), nil
 	case family == unix.AF_UNIX:
-		n, err := w.nameAt(unix.AT_FDCWD, unix.ByteSliceToString(raw[familySize:]))
-		if err != nil {
-			return nil, err
-		}
-		return w.judgeUnix(op, n), nil
+		w.shortage = nil
+		findings := w.judgeUnix(op, filecall.Name{Dir: unix.AT_FDCWD, Text: filecall.SocketPath(raw)})
+		return findings, w.shortage
 	}
 	if to, ok := ipAddress(raw); ok && !w.Profile.Network() && (w.Mark == 0 || w.Remit.Dials) {
 		return w.judgeIP(op, fd, to), nil
@@ -60,12 +58,12 @@ func ipAddress(raw []byte) (_ netip.AddrPort, ok bool) {
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(raw[2:])), true
 }
 
-func (w *witness) judgeUnix(op denial.Op, n name) []finding {
+func (w *witness) judgeUnix(op denial.Op, n filecall.Name) []finding {
 	f, ok := w.resolve(n, op == denial.Connect)
 	switch {
 	case !ok:
 	case op == denial.Bind:
-		findings := w.judgeOne(&fileCall{op: wire.OpMknod}, n)
+		findings := w.judgeOne(&filecall.Call{Op: filecall.Mknod}, n)
 		if findings == nil && f.missing {
 			w.own.add(f.path)
 		}
@@ -112,12 +110,12 @@ func (w *witness) judgeIP(op denial.Op, fd int32, to netip.AddrPort) []finding {
 		return nil
 	case local:
 		table := "tcp"
-		if strings.HasPrefix(w.task.protocol(fd), "UDP") {
+		if strings.HasPrefix(w.thread().protocol(fd), "UDP") {
 			if table = "udp"; to.Port() != dns { // others are too many to look up
 				return nil
 			}
 		}
-		if w.Mark == 0 && listens(w.task.proc("net/"+table), to) || !listens("/proc/net/"+table, to) {
+		if w.Mark == 0 && listens(w.thread().proc("net/"+table), to) || !listens("/proc/net/"+table, to) {
 			return nil
 		}
 		if table == "tcp" && w.Profile.GrantFor(profile.OpConnect, to.String()).Kind == profile.GrantPort {

@@ -7,15 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandexec/sandexec/denial"
+	"github.com/sandexec/sandexec/linux/internal/broker"
 	"github.com/sandexec/sandexec/linux/internal/filter"
 	"github.com/sandexec/sandexec/linux/internal/kin"
+	"github.com/sandexec/sandexec/linux/internal/notify"
 	"github.com/sandexec/sandexec/linux/internal/recipe"
+	"github.com/sandexec/sandexec/linux/internal/sys"
 	"github.com/sandexec/sandexec/profile"
 )
 
@@ -23,7 +28,7 @@ import (
 // A path on a file system that hangs can hold it for ever.
 var patience = 3 * time.Second
 
-// brokerPatience is longer, since with the broker commands lose their writes.
+// brokerPatience is longer, since with a broker of sockets commands lose their connections.
 const brokerPatience = time.Minute
 
 // Config describes a sandbox.
@@ -42,17 +47,26 @@ type Config struct {
 	Remit     recipe.Remit
 	Reachable []netip.AddrPort // for Remit.Dials
 	Root      bool             // the caller was root
-	Jobs      int              // the socket to the broker, or -1; the supervisor closes it
-	// Mark is set if there are no namespaces. The supervisor then ends when the pipe
-	// Lifeline is hung up, since an orphan may never be reaped. It closes that too.
-	Mark     kin.Mark
+	// KillableWait is false if a signal can make a thread repeat a call that has been made.
+	KillableWait bool
+	Mark         kin.Mark // set if there are no namespaces
+}
+
+// Descriptors are what a supervisor works with, and closes. One that it lacks is -1.
+type Descriptors struct {
+	Listener  int
+	Referrals int // the socket from the broker of files
+	Jobs      int // the socket to the broker of sockets
+	// Lifeline is a pipe whose hang-up ends the supervisor. It is needed with no pid
+	// namespace, where an orphan that is never reaped would keep the listener alive.
 	Lifeline int
 }
 
 // A Supervisor serves one sandbox. A nil Supervisor watches nothing.
 type Supervisor struct {
-	listener           listener
-	lifeline           int
+	fds                Descriptors
+	listener           notify.Listener
+	queue              *notify.Queue // nil if the calls come as referrals
 	refusals, withheld func() (*filter.Machine, error)
 	config             Config
 	patience           time.Duration
@@ -63,65 +77,35 @@ type Supervisor struct {
 	lastTag uint64
 	failure error
 	// The call that is being looked at, and the one that was when the watchdog was set.
-	current, suspect *notification
+	current, suspect *call
 	watchdog         *time.Timer
 }
 
-// Start serves the listener fd, and closes it when no process is left under its filter.
-func Start(fd int, c Config) *Supervisor {
-	v := &view{root: -1}
-	w := &witness{Config: &c, view: v}
-	b := newBroker(w, listener(fd))
-	judge := func(n *notification, refused, withheld unix.Errno, record recorder) unix.Errno {
-		defer v.turnTo(n)()
-		// The broker makes a connect whatever its address, and the task then moves on.
-		early := c.Witness && n.Number == unix.SYS_CONNECT && c.Remit.Sockets
-		if early {
-			record(w.judge(n, false))
-		}
-		answer, allowed := refused, false
-		if refused == 0 {
-			answer, allowed = b.decide(n, withheld)
-		}
-		if _, aimed := targetOf(n); c.Witness && !allowed && !early {
-			record(w.judge(n, refused != 0 || aimed && answer != 0))
-		}
-		return answer
-	}
-	return start(fd, c, judge, func() {
-		b.close()
-		v.close()
-	})
-}
+// Start serves a sandbox until no more calls can come from it.
+func Start(fds Descriptors, c Config) *Supervisor { return start(fds, c, newJudge(&c, fds)) }
 
-// A judge is given the errors of the two filters, and returns the answer to a call.
-type judge func(n *notification, refused, withheld unix.Errno, record recorder) unix.Errno
-
-// A recorder takes what the sandbox will refuse of a call that is still waiting.
-type recorder func([]finding, error)
-
-// delegated is the answer to a call that the broker will answer.
-const delegated = ^unix.Errno(0)
-
-func start(fd int, c Config, j judge, release func()) *Supervisor {
+func start(fds Descriptors, c Config, j judge) *Supervisor {
 	machine := func(program string) func() (*filter.Machine, error) {
 		return sync.OnceValues(func() (*filter.Machine, error) { return filter.NewMachine(program) })
 	}
 	s := &Supervisor{
-		listener: listener(fd), lifeline: -1, config: c, refusals: machine(c.Refusals),
+		fds: fds, listener: notify.Listener(fds.Listener), config: c, refusals: machine(c.Refusals),
 		done: make(chan struct{}), watches: map[uint64]*Watch{}, patience: patience,
 	}
-	if c.Remit.Files || c.Remit.Sockets || c.Remit.Dials {
+	if fds.Jobs >= 0 {
 		s.patience = brokerPatience
 	}
 	if c.Withheld != "" {
 		s.withheld = machine(c.Withheld)
 	}
-	if c.Mark != 0 {
-		s.lifeline = c.Lifeline
+	switch {
+	case fds.Referrals >= 0:
+	case c.Shared:
+		s.queue = notify.NewQueue(s.listener, ownerOf)
+	default:
+		s.queue = notify.NewQueue(s.listener, nil)
 	}
-	s.listener.shareCPU()
-	go s.serve(j, release)
+	go s.serve(j)
 	return s
 }
 
@@ -132,33 +116,47 @@ func (s *Supervisor) Wait() {
 	}
 }
 
-// serve answers notifications, blindly if j is nil.
-func (s *Supervisor) serve(j judge, release func()) {
+// serve answers calls, blindly if j is nil.
+func (s *Supervisor) serve(j judge) {
+	if s.queue != nil {
+		// The thread is the calling program's, which gets it back as it was.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		sys.SetTimeSlice(notify.ShortSlice)
+		defer sys.SetTimeSlice(0)
+	}
 	for {
-		n := new(notification)
-		if err := s.listener.receive(n, s.lifeline); err != nil {
-			release()
+		referral, err := s.receive()
+		if err != nil {
+			if j != nil {
+				j.close()
+			}
 			s.stop(err)
 			return
 		}
-		refused, withheld := s.ask(s.refusals, n), s.ask(s.withheld, n)
-		answer := cmp.Or(refused, s.config.blindly(n, withheld))
+		c := s.newCall(referral)
 		if j != nil {
-			s.begin(n)
-			s.look(j, n, refused, withheld, &answer)
-			if !s.finish(n) {
-				release()
+			s.begin(c)
+			s.look(j, c)
+			if !s.finish(c) {
+				j.close()
 				return
 			}
 		}
-		if answer != delegated {
-			s.listener.answer(n.id, answer)
+		if !c.delegated {
+			s.listener.Answer(c.ID, c.answer)
 		}
 	}
 }
 
+func (s *Supervisor) newCall(r *broker.Referral) *call {
+	c := &call{Referral: r, refused: s.ask(s.refusals, &r.Call), withheld: s.ask(s.withheld, &r.Call)}
+	c.answer = c.blindAnswer()
+	return c
+}
+
 // ask returns the error that a filter gives n, if there is such a filter.
-func (s *Supervisor) ask(load func() (*filter.Machine, error), n *notification) unix.Errno {
+func (s *Supervisor) ask(load func() (*filter.Machine, error), n *notify.Call) unix.Errno {
 	if load == nil {
 		return 0
 	}
@@ -167,34 +165,32 @@ func (s *Supervisor) ask(load func() (*filter.Machine, error), n *notification) 
 		s.fail(err)
 		return unix.ENOSYS
 	}
-	return machine.Refusal(&n.Call)
+	return machine.Refusal(&filter.Call{Number: n.Number, Arch: n.Arch, Args: n.Args})
 }
 
-// look decides n, and records what it is refused. That is not worth the calling
+// look decides c, and records what it is refused. That is not worth the calling
 // process, so it may not panic.
-func (s *Supervisor) look(j judge, n *notification, refused, withheld unix.Errno, answer *unix.Errno) {
+func (s *Supervisor) look(j judge, c *call) {
 	defer func() {
 		if r := recover(); r != nil {
 			s.fail(fmt.Errorf("panic: %v", r))
 		}
 	}()
-	*answer = j(n, refused, withheld, func(findings []finding, err error) { s.record(n, findings, err) })
+	j.judge(c, func(findings []finding, err error) { s.record(&c.Call, findings, err) })
 }
 
-func (s *Supervisor) record(n *notification, findings []finding, err error) {
-	exec, blind := n.Number == unix.SYS_EXECVE, isBlindness(err)
-	if len(findings) == 0 && !blind && !exec {
+func (s *Supervisor) record(n *notify.Call, findings []finding, err error) {
+	blind := isBlindness(err)
+	if !s.config.Witness || len(findings) == 0 && !blind {
 		return
 	}
-	t := task(n.tid)
+	t := thread(n.Thread)
 	watch, tagErr := s.watchOf(t)
 	switch {
-	case !s.listener.waiting(n.id):
+	case !s.listener.Waiting(n.ID):
 	case tagErr != nil:
 		s.fail(tagErr)
 	case watch == nil: // its command has finished
-	case exec && !watch.began.Swap(true) && blind:
-		// That one is the helper's, which may not be inspected. Start reports its failure.
 	case blind:
 		watch.fail(err)
 	default:
@@ -212,12 +208,12 @@ func (s *Supervisor) record(n *notification, findings []finding, err error) {
 // isBlindness tells our own failures from those of a call with bad arguments.
 func isBlindness(err error) bool {
 	errno, _ := errors.AsType[unix.Errno](err)
-	return err != nil && errno != unix.EFAULT && errno != unix.ENAMETOOLONG && errno != unix.ENOENT &&
-		errno != unix.ENOTDIR && errno != unix.ESRCH
+	badArguments := []unix.Errno{unix.EFAULT, unix.ENAMETOOLONG, unix.EINVAL, unix.E2BIG, unix.ENOENT, unix.ESRCH}
+	return err != nil && !slices.Contains(badArguments, errno)
 }
 
 // begin sets the watchdog only if it is not running, to keep timers out of a burst of calls.
-func (s *Supervisor) begin(n *notification) {
+func (s *Supervisor) begin(n *call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current = n; s.watchdog == nil {
@@ -226,7 +222,7 @@ func (s *Supervisor) begin(n *notification) {
 }
 
 // finish reports whether n is still this goroutine's to answer.
-func (s *Supervisor) finish(n *notification) bool {
+func (s *Supervisor) finish(n *call) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ours := s.current == n
@@ -247,14 +243,14 @@ func (s *Supervisor) checkProgress() {
 	s.mu.Unlock()
 	if stalled {
 		s.fail(fmt.Errorf("one call took it more than %v", s.patience))
-		s.listener.answer(n.id, cmp.Or(s.ask(s.refusals, n), s.config.blindly(n, s.ask(s.withheld, n))))
-		s.serve(nil, func() {})
+		s.listener.Answer(n.ID, s.newCall(n.Referral).answer)
+		s.serve(nil)
 	}
 }
 
 // stop makes every notified call fail from now on.
 func (s *Supervisor) stop(reason error) {
-	if !errors.Is(reason, errNoUsers) {
+	if !errors.Is(reason, errEnded) {
 		s.fail(reason)
 	}
 	s.mu.Lock()
@@ -262,9 +258,8 @@ func (s *Supervisor) stop(reason error) {
 		s.watchdog.Stop()
 	}
 	s.mu.Unlock()
-	_ = unix.Close(int(s.listener))
-	if s.lifeline >= 0 {
-		_ = unix.Close(s.lifeline)
+	for _, fd := range []int{s.fds.Listener, s.fds.Referrals, s.fds.Jobs, s.fds.Lifeline} {
+		sys.Close(fd)
 	}
 	close(s.done)
 }

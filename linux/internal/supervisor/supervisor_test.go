@@ -15,7 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandexec/sandexec/denial"
+	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/linux/internal/filter"
+	"github.com/sandexec/sandexec/linux/internal/notify"
 	"github.com/sandexec/sandexec/profile"
 )
 
@@ -38,7 +40,7 @@ func TestEveryNotifiedCallIsKnown(t *testing.T) {
 		filter.NoIP, filter.NoSharedIPC, filter.NoFileFlags, filter.NoHiddenSignals, filter.Scheduling, filter.Signals,
 	}, runtime.GOARCH)))
 	must(t, err)
-	watch, err := filter.NewMachine(filter.Programs([]filter.Name{filter.Writes, filter.Datagrams, filter.Reads}, runtime.GOARCH))
+	watch, err := filter.NewMachine(filter.Programs([]filter.Name{filter.Writes, filter.Addresses, filter.Datagrams, filter.Reads}, runtime.GOARCH))
 	must(t, err)
 	for number := range uint32(filter.LastCall + 1) {
 		for _, a := range []uint64{0, 1, 2, unix.TIOCSTI, 1<<64 - 1} {
@@ -47,7 +49,7 @@ func TestEveryNotifiedCallIsKnown(t *testing.T) {
 				t.Errorf("call %d is forbidden, and has no name", number)
 			}
 			onSocket := number == unix.SYS_CONNECT || number == unix.SYS_BIND || number == unix.SYS_SENDTO
-			if watch.Refusal(&call) != 0 && !onSocket && decode(number, &call.Args).op == 0 {
+			if watch.Refusal(&call) != 0 && !onSocket && filecall.Decode(&notify.Call{Number: number, Args: call.Args}).Op == 0 {
 				t.Errorf("call %d is watched, and cannot be decoded", number)
 			}
 		}
@@ -86,6 +88,13 @@ func TestDeniedHostIsTheRule(t *testing.T) {
 	}
 }
 
+// A stalledJudge waits until its channel is closed.
+type stalledJudge chan struct{}
+
+func (j stalledJudge) judge(*call, recorder) { <-j }
+
+func (stalledJudge) close() {}
+
 // A thread of our own plays the command. It ends with the test, and its filter with it.
 func TestStalledWitnessIsReplaced(t *testing.T) {
 	defer func(d time.Duration) { patience = d }(patience)
@@ -117,12 +126,10 @@ func TestStalledWitnessIsReplaced(t *testing.T) {
 	}
 	go offMainThread()
 
-	hung := make(chan struct{})
+	hung := make(stalledJudge)
 	defer close(hung)
-	s := start(<-listeners, Config{Profile: p, Refusals: refusals, Witness: true}, func(*notification, unix.Errno, unix.Errno, recorder) unix.Errno {
-		<-hung
-		return 0
-	}, func() {})
+	fds := Descriptors{Listener: <-listeners, Referrals: -1, Jobs: -1, Lifeline: -1}
+	s := start(fds, Config{Profile: p, Refusals: refusals, Witness: true}, hung)
 	watch := s.Watch(new(denial.Recorder))
 	close(listeners)
 	must(t, <-results)

@@ -5,7 +5,6 @@ package supervisor
 import (
 	"cmp"
 	"errors"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -21,8 +20,7 @@ type Watch struct {
 	s        *Supervisor
 	tag      uint64
 	recorder *denial.Recorder
-	failure  error       // guarded by s.mu
-	began    atomic.Bool // the exec that starts the command has been seen
+	failure  error // guarded by s.mu
 }
 
 // CanTag reports whether the children of this process can be given tags.
@@ -33,19 +31,21 @@ func CanTag() bool {
 
 // Watch is for a command that is about to start. It must be followed by End.
 func (s *Supervisor) Watch(recorder *denial.Recorder) *Watch {
-	if s == nil || !s.config.Witness {
+	if s == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &Watch{s: s, recorder: recorder}
-	if s.config.Shared {
+	if s.config.Shared && CanTag() {
 		s.lastTag++
 		w.tag = firstTag + s.lastTag
 	}
-	if recorder == nil {
+	switch {
+	case !s.config.Witness: // the tag still gives the command its turns
+	case recorder == nil:
 		w.failure = errors.New("the chain has no classify stage")
-	} else {
+	default:
 		s.watches[w.tag] = w
 	}
 	return w
@@ -65,7 +65,7 @@ func (w *Watch) Tag() uint64 {
 
 // End returns why the command's denials may be incomplete, if they may.
 func (w *Watch) End() error {
-	if w == nil {
+	if w == nil || !w.s.config.Witness {
 		return nil
 	}
 	w.s.mu.Lock()
@@ -81,7 +81,7 @@ func (w *Watch) fail(err error) {
 }
 
 // watchOf returns the watch that covers t, if it has not ended.
-func (s *Supervisor) watchOf(t task) (_ *Watch, err error) {
+func (s *Supervisor) watchOf(t thread) (_ *Watch, err error) {
 	var tag uint64
 	if s.config.Shared {
 		if tag, err = t.tag(); err != nil {

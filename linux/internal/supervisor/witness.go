@@ -8,14 +8,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandexec/sandexec/denial"
+	"github.com/sandexec/sandexec/linux/internal/notify"
 	"github.com/sandexec/sandexec/profile"
 )
 
 // A witness judges calls, one at a time.
 type witness struct {
 	*Config
-	*view
+	*inspector
 	own ownSockets
+
+	hiddenLink string // that of the name which is being resolved: see [file]
+	shortage   error  // set if a name could not be resolved for want of descriptors or memory
 }
 
 // A finding is a denial that has yet to be described, which most never are.
@@ -25,18 +29,21 @@ type finding struct {
 	describe func() denial.Denial
 }
 
-// judge is told whether the filter refuses n whatever its target.
-func (w *witness) judge(n *notification, refused bool) ([]finding, error) {
+// judgeRefused is for a call that the filter refuses, whatever its target.
+func (w *witness) judgeRefused(n *notify.Call) []finding {
 	switch family := uint32(n.Args[0]); {
-	case refused && n.Number == unix.SYS_SOCKET && (family == unix.AF_INET || family == unix.AF_INET6):
-		return w.offline(denial.Connect, "the network"), nil
-	case refused && (n.Number == unix.SYS_BIND || n.Number == unix.SYS_LISTEN):
-		return w.offline(denial.Bind, "the network"), nil
-	case refused:
-		name := cmp.Or(forbidden[n.Number], forbiddenLegacy[n.Number])
-		return []finding{{denial.Syscall, name, func() denial.Denial { return denial.Denial{Rule: "the system call filter"} }}}, nil
+	case n.Number == unix.SYS_SOCKET && (family == unix.AF_INET || family == unix.AF_INET6):
+		return w.offline(denial.Connect, "the network")
+	case n.Number == unix.SYS_BIND || n.Number == unix.SYS_LISTEN:
+		return w.offline(denial.Bind, "the network")
 	}
-	if err := w.openRoot(); err != nil {
+	name := cmp.Or(forbidden[n.Number], forbiddenLegacy[n.Number])
+	return []finding{{denial.Syscall, name, func() denial.Denial { return denial.Denial{Rule: "the system call filter"} }}}
+}
+
+// judgeAddress is for a call that may name the address of a socket.
+func (w *witness) judgeAddress(n *notify.Call) ([]finding, error) {
+	if err := w.turnTo(thread(n.Thread)); err != nil {
 		return nil, err
 	}
 	switch a := &n.Args; n.Number {
@@ -47,7 +54,7 @@ func (w *witness) judge(n *notification, refused bool) ([]finding, error) {
 	case unix.SYS_BIND:
 		return w.judgeSocket(denial.Bind, int32(a[0]), a[1], uint32(a[2]))
 	}
-	return w.judgeFiles(n)
+	return nil, nil
 }
 
 // refused returns a finding, if the profile refuses op on path, which is real.

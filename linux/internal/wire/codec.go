@@ -14,11 +14,12 @@ func Unmarshal(data []byte, m Message) bool { return codec.Unmarshal(data, m.cod
 func (s *Setup) code(c *codec.Coder) {
 	l, t := &s.Landlock, &s.Tree
 	codec.Each(c, codec.Text, &s.UIDMap, &s.GIDMap, &s.Filter, &s.Notifier)
-	codec.Each(c, codec.Flag, &s.NewNetwork, &s.Loopback, &s.OneShot, &s.Broker.Wanted, &s.Broker.OwnNetwork)
-	codec.Each(c, codec.Number, &s.Join.Namespaces, &s.Join.Caps, &s.Mark, &s.CommandCaps, &s.HelperCaps, &s.Cookie, &l.WriteFile)
+	codec.Each(c, codec.Flag, &s.NewNetwork, &s.Loopback, &s.OneShot)
+	codec.Each(c, codec.Number, &s.Join.Namespaces, &s.Join.Caps, &s.Mark, &s.CommandCaps, &s.HelperCaps, &s.Cookie, &s.NotifierFlags, &l.WriteFile)
 	codec.List(c, &s.Sockets, codec.Number)
 	codec.Each(c, codec.Texts, &s.CommandFilters, &t.Watched, &t.Absent)
-	codec.Each(c, layer, &l.Shared, &l.Own, &s.Broker.Layer)
+	codec.Each(c, layer, &l.Shared, &l.Reads, &l.Own)
+	s.Broker.code(c)
 	codec.List(c, &t.Nodes, func(c *codec.Coder, n *Node) {
 		entry(c, &n.Entry)
 		codec.Number(c, &n.Mode)

@@ -2,52 +2,42 @@ package wire
 
 import "github.com/sandexec/sandexec/internal/codec"
 
-// A Job is a call that the broker is to make for a command, and to answer.
-//
-// Paths are absolute and free of links. Where Path is empty, the message's first
-// descriptor is the file.
+// A Job is a call on a socket that the supervisor has approved. The broker makes it
+// for the command, and answers it.
 type Job struct {
-	ID       uint64 // of the notification
-	Op       Op
-	Path, To string
-	// Text and Data are the copies of what the call had in memory.
-	Text, Data string
-	Args       [4]uint64 // its numbers: see each Op
-	MayBlock   bool      // it can wait for another process
-	As         Identity
+	ID      uint64 // of the notification
+	Thread  uint32 // that is waiting in it
+	Op      Op
+	Address string    // a copy of the call's struct sockaddr
+	Args    [2]uint64 // see each Op
+	// MayBlock says that the call can wait for another process.
+	MayBlock bool
+	// Repeated says that a signal may have made the thread ask again for a connect
+	// that has been made, as it can before Linux 5.19.
+	Repeated bool
+	As       Identity // unused unless the caller is root
 }
 
-// An Identity is what the kernel goes by when a thread makes a file.
+// An Identity is what the kernel goes by when a thread uses a file or a socket.
 type Identity struct {
-	Umask    uint32
 	UID, GID uint32
 	Groups   []uint32
 	Caps     uint64
-	// Root says that the ids can differ from the helper's own, and so count.
-	Root bool
 }
 
-// An Op is a system call.
+// An Op is a system call on sockets.
 type Op uint8
 
-// The calls, each with its Args.
+// The calls.
 const (
-	OpOpen        Op = iota + 1 // flags, mode
-	OpMkdir                     // mode
-	OpMknod                     // mode, device
-	OpSymlink                   // to Text
-	OpLink                      // at To
-	OpUnlink                    // flags
-	OpRename                    // to To; flags
-	OpTruncate                  // length
-	OpChmod                     // mode
-	OpChown                     // user, group
-	OpSetTimes                  // two timespecs
-	OpSetXattr                  // Text to Data; flags
-	OpRemoveXattr               // Text
-	OpSocket                    // of the Unix family; type, protocol
-	OpConnect                   // the first descriptor to the second, or else to the address in Data
-	OpDial                      // a new TCP socket to the address in Data; the flags and number of the descriptor that it replaces
+	// OpSocket makes a Unix socket. Its Args are the type and the protocol.
+	OpSocket Op = iota + 1
+	// OpConnect connects the message's first descriptor to the socket file that is
+	// its second, or with no second to Address.
+	OpConnect
+	// OpDial connects a new TCP socket to Address. Its Args are the flags and the
+	// number of the command's descriptor that the new socket replaces.
+	OpDial
 )
 
 // DialedMode tells a socket that OpDial has made from a new one.
@@ -55,9 +45,9 @@ const DialedMode = 0o700
 
 func (j *Job) code(c *codec.Coder) {
 	codec.Number(c, &j.Op)
-	codec.Each(c, codec.Text, &j.Path, &j.To, &j.Text, &j.Data)
-	codec.Each(c, codec.Number, &j.ID, &j.Args[0], &j.Args[1], &j.Args[2], &j.Args[3], &j.As.Caps)
-	codec.Each(c, codec.Flag, &j.MayBlock, &j.As.Root)
-	codec.Each(c, codec.Number, &j.As.Umask, &j.As.UID, &j.As.GID)
+	codec.Text(c, &j.Address)
+	codec.Each(c, codec.Number, &j.ID, &j.Args[0], &j.Args[1], &j.As.Caps)
+	codec.Each(c, codec.Flag, &j.MayBlock, &j.Repeated)
+	codec.Each(c, codec.Number, &j.Thread, &j.As.UID, &j.As.GID)
 	codec.List(c, &j.As.Groups, codec.Number)
 }

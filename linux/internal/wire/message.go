@@ -11,7 +11,7 @@ import "syscall"
 // Change Version whenever a message changes: the helper may be another build.
 const (
 	Marker  = "SANDEXEC_HELPER"
-	Version = "5"
+	Version = "6"
 )
 
 // The descriptors that a helper starts with.
@@ -41,9 +41,11 @@ type Setup struct {
 	// The capabilities that commands keep, and that the helper keeps besides.
 	CommandCaps, HelperCaps uint64
 	// Filter is a BPF program for the helper and so for all commands. Notifier, if
-	// any, is tried first. Its listener goes back with the reply, and then the
-	// socket for jobs if there is a broker. With no Filter it must load.
+	// any, is tried first. With no Filter it must load. Its listener goes back with
+	// the reply, then the socket for referrals if there is a broker of files, and then
+	// the socket for jobs if there is one of sockets.
 	Filter, Notifier string
+	NotifierFlags    uint64 // for seccomp(2)
 	// CommandFilters are loaded just before each exec.
 	CommandFilters []string
 	// Cookie is the spare argument with which the helper's own calls pass the filter.
@@ -58,10 +60,11 @@ type Join struct {
 
 // Landlock holds access masks as the kernel defines them.
 type Landlock struct {
-	// All commands are in the Shared layer, so that they can reach each other.
-	// Each has an Own besides, which also grants WriteFile on its descriptors.
-	Shared, Own Layer
-	WriteFile   uint64
+	// All commands are in the Shared layer, so that they can reach each other. So is the
+	// thread that starts them, which Landlock therefore lets inspect them. Each command
+	// then enters Reads, and an Own that also grants WriteFile on its descriptors.
+	Shared, Reads, Own Layer
+	WriteFile          uint64
 }
 
 // A Layer is a ruleset. One that handles nothing is left out.
@@ -76,13 +79,6 @@ type Grant struct {
 	Access   uint64
 	Socket   bool // it must be one: on a directory the right would cover all inside
 	Optional bool // it may have gone
-}
-
-// Broker describes the thread that performs jobs.
-type Broker struct {
-	Wanted     bool
-	Layer      Layer
-	OwnNetwork bool // for the sockets that it makes
 }
 
 // A Tree is the file system that commands see.

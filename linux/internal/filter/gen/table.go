@@ -19,6 +19,7 @@ func table() map[filter.Name]rules {
 	return map[filter.Name]rules{
 		filter.Base:          base(),
 		filter.NoSetID:       noSetID(),
+		filter.NoOpenat2:     {{Syscall: "openat2", Errno: unix.ENOSYS}},
 		filter.NoGroupSignal: {refuse("kill", is(0, 0))},
 		filter.NoListener: {{
 			Syscall: "seccomp", Errno: unix.EBUSY, // as the kernel says while ours is open
@@ -30,13 +31,16 @@ func table() map[filter.Name]rules {
 		filter.Reads: {
 			refuse("open", lacks(1, unix.O_PATH)), refuse("openat", lacks(2, unix.O_PATH)), refuse("execve"),
 		},
-		filter.Identity: all("umask", "capset"),
-		filter.Listens:  all("listen"),
+		filter.Addresses: all("connect", "bind"),
+		filter.Listens:   all("listen"),
 
 		filter.NoUnixSockets:   append(noUnixDatagrams("socketpair"), refuse("socket", is(0, unix.AF_UNIX))),
 		filter.NoUnixDatagrams: append(noUnixDatagrams("socketpair"), noUnixDatagrams("socket")...),
 		filter.Connects:        {refuse("socket", is(0, unix.AF_UNIX)), refuse("connect")},
-		filter.NoUnbrokered:    {{Syscall: "openat2", Errno: unix.ENOSYS}, {Syscall: "landlock_create_ruleset", Errno: unix.ENOSYS}},
+		filter.NoUnbrokered: {
+			{Syscall: "landlock_create_ruleset", Errno: unix.ENOSYS},
+			{Syscall: "fcntl", Errno: unix.EINVAL, When: []seccomp.Arg{is(1, unix.F_SETDELEG)}}, // as before Linux 6.19
+		},
 
 		filter.NoIP:            {refuse("socket", is(0, unix.AF_INET)), refuse("socket", is(0, unix.AF_INET6))},
 		filter.OnlyTCP:         onlyTCP(),
@@ -110,9 +114,8 @@ func base() rules {
 	return r
 }
 
-func noSetID() rules {
-	const tmpfile = 0o20000000                           // O_TMPFILE without O_DIRECTORY, which varies
-	r := rules{{Syscall: "openat2", Errno: unix.ENOSYS}} // its mode is out of sight
+func noSetID() (r rules) {
+	const tmpfile = 0o20000000 // O_TMPFILE without O_DIRECTORY, which varies
 	for _, bit := range []uint64{unix.S_ISUID, unix.S_ISGID} {
 		r = append(r,
 			refuse("chmod", has(1, bit)), refuse("fchmod", has(1, bit)),
@@ -131,7 +134,7 @@ func writes() rules {
 	r := all("openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat", "symlink", "symlinkat", "link", "linkat",
 		"unlink", "unlinkat", "rmdir", "rename", "renameat", "renameat2",
 		"chmod", "fchmodat", "fchmodat2", "chown", "lchown", "fchownat", "utime", "utimes", "futimesat",
-		"setxattr", "lsetxattr", "removexattr", "lremovexattr", "connect", "bind")
+		"setxattr", "lsetxattr", "removexattr", "lremovexattr")
 	for _, flag := range []uint64{unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC} {
 		r = append(r, refuse("open", has(1, flag)), refuse("openat", has(2, flag)))
 	}

@@ -1,0 +1,208 @@
+//go:build linux && (amd64 || arm64)
+
+package broker
+
+import (
+	"syscall"
+
+	"github.com/sandexec/sandexec/linux/internal/filecall"
+	"github.com/sandexec/sandexec/linux/internal/notify"
+	"github.com/sandexec/sandexec/linux/internal/sys"
+	"github.com/sandexec/sandexec/linux/internal/wire"
+)
+
+// Files is the broker of file calls. Only the thread that starts commands may use it.
+type Files struct {
+	*wire.Policy
+	threads   *Threads
+	policy    *policy
+	listener  notify.Listener
+	queue     *notify.Queue
+	referrals int // the socket to the supervisor
+	proc      int // the host's /proc
+	finder    filecall.Finder
+	memories  lentMemories
+	opener    *opener // nil until it is needed
+
+	thread credentials
+	helper wire.Identity
+	// otherUsers is set once a command has been started with ids of its own.
+	otherUsers bool
+	umask      int
+	// boundSocket is set once a command has bound a socket to a path: see [Files.mayMoveSocket].
+	boundSocket bool
+}
+
+// NewFiles returns the broker for a listener. The descriptor proc is the host's /proc,
+// and the working directory must be its self/fd, so that a descriptor's number is a
+// path to its file.
+func NewFiles(threads *Threads, listener notify.Listener, referrals, proc int) (_ *Files, err error) {
+	setup := threads.Setup
+	b := &Files{
+		Policy: &setup.Broker.Policy, threads: threads, listener: listener, referrals: referrals, proc: proc,
+		thread: credentials{setup: setup, extra: setup.Broker.Caps},
+	}
+	b.finder.OwnFiles = sys.AtFDCWD
+	if b.finder.Root, err = sys.Open(sys.AtFDCWD, "/", sys.OpenHow{Flags: sys.OPath}); err != nil {
+		return nil, err
+	}
+	if setup.OneShot {
+		b.queue = notify.NewQueue(listener, nil)
+	} else {
+		b.queue = notify.NewQueue(listener, b.ownerOf)
+	}
+
+	groups, err := syscall.Getgroups()
+	b.helper = wire.Identity{UID: uint32(syscall.Geteuid()), GID: uint32(syscall.Getegid()), Caps: b.thread.permitted()}
+	for _, group := range groups {
+		b.helper.Groups = append(b.helper.Groups, uint32(group))
+	}
+	b.thread.now = &b.helper
+	return b, err
+}
+
+// ownerOf returns the tag that every process of a command inherits.
+func (b *Files) ownerOf(thread int) uint64 {
+	b.finder.Task.Reset(b.proc, thread)
+	tag, _ := b.finder.Task.SoftLimit("Max file locks") // without it, the thread shares its turns
+	return tag
+}
+
+// ExpectOtherUsers must be called before a command is started with other ids than the
+// helper's. Until then the broker need not read each caller's, since no command can change them.
+func (b *Files) ExpectOtherUsers() { b.otherUsers = true }
+
+// ServeUntil serves calls until fd can be read. It leaves the thread as it found it,
+// fit to start a command.
+func (b *Files) ServeUntil(fd int) error {
+	sys.SetTimeSlice(notify.ShortSlice)
+	defer sys.SetTimeSlice(0)
+	var n notify.Call
+	for {
+		switch ready, err := b.queue.Next(&n, fd, b.referrals); {
+		case err != nil:
+			return err
+		case ready == fd:
+			return b.thread.set(b.helper)
+		case ready == b.referrals:
+			if err := b.receiveMemory(); err != nil {
+				return err
+			}
+		default:
+			b.serve(&n, -1)
+		}
+	}
+}
+
+// A request is a call that is being served.
+type request struct {
+	*notify.Call
+	file filecall.Call
+	as   wire.Identity
+	// at and to are the targets of file.At and file.To.
+	at, to filecall.Target
+	// lent says that the supervisor has just lent the memory that the call is read from.
+	lent bool
+}
+
+// serve sees to it that n gets an answer. The descriptor memory is the thread's
+// /proc/ID/mem if the supervisor has just sent that, and otherwise -1.
+func (b *Files) serve(n *notify.Call, memory int) {
+	r := request{Call: n, file: filecall.Decode(n), at: filecall.NoTarget, to: filecall.NoTarget, lent: memory >= 0}
+	if r.file.Op == 0 && n.Number != syscall.SYS_BIND {
+		b.refer(Referral{Call: *n})
+		return
+	}
+	defer r.at.Close()
+	defer r.to.Close()
+	if b.policy == nil { // many commands make no watched call, and should not pay for it
+		b.policy = newPolicy(b.Policy)
+	}
+
+	task := &b.finder.Task
+	task.Reset(b.proc, int(n.Thread))
+	if task.Memory = memory; !r.lent {
+		task.Memory = b.memories.of(task)
+	}
+	err := b.actAsTask(&r)
+	switch {
+	case err != nil:
+	case n.Number == syscall.SYS_BIND:
+		err = b.serveBind(&r)
+	default:
+		err = b.serveFileCall(&r)
+	}
+	if err != nil {
+		b.giveUp(&r, err)
+	}
+}
+
+// actAsTask gives this thread the task's credentials, with which to walk its paths too.
+func (b *Files) actAsTask(r *request) (err error) {
+	switch {
+	case !b.threads.Setup.Broker.Root:
+		return nil
+	case b.otherUsers:
+		r.as, err = b.finder.Task.Identity()
+	default:
+		r.as = b.helper
+		r.as.Caps, err = sys.EffectiveCapabilities(b.finder.Task.ID)
+	}
+	if err != nil {
+		return err
+	}
+	return b.thread.become(r.as)
+}
+
+// takeUmask gives the helper the task's umask. That is read for each call: to watch
+// for changes would let a signal fail a call to umask, which programs never check.
+func (b *Files) takeUmask() error {
+	status, err := b.finder.Task.Status()
+	if umask := int(status.Last("Umask", 8)); err == nil && umask != b.umask {
+		syscall.Umask(umask)
+		b.umask = umask
+	}
+	return err
+}
+
+// giveUp disposes of a call whose arguments could not be read, or its targets found.
+func (b *Files) giveUp(r *request, err error) {
+	switch {
+	case err == filecall.ErrUnreadable && !r.lent:
+		b.memories.forget(&b.finder.Task)
+		b.refer(Referral{Call: *r.Call, WantsMemory: true})
+	case r.Number == syscall.SYS_BIND, b.isCertain(r, err): // an unchecked bind must not continue
+		b.referWith(r, notify.Result(err))
+	default:
+		b.refer(Referral{Call: *r.Call})
+	}
+}
+
+// isCertain reports whether the kernel would give the task err too. Such an error is
+// given as it is. Left to try again, the kernel might find a directory that has been
+// made meanwhile, and Landlock would then refuse a call that the profile allows.
+func (b *Files) isCertain(r *request, err error) bool {
+	if _, isErrno := err.(syscall.Errno); !isErrno || !b.mayPerform(&r.file) {
+		return false
+	}
+	// The broker may lack a right in /proc that the task has.
+	return err != syscall.EACCES && err != syscall.EPERM || b.isWithheld(&r.file)
+}
+
+// referWith has the supervisor look for a denial in r, and then give an answer.
+func (b *Files) referWith(r *request, answer notify.Answer) {
+	b.refer(Referral{Call: *r.Call, Answer: answer, Decided: true})
+}
+
+// forbid refuses r in the filter's place.
+func (b *Files) forbid(r *request) {
+	b.refer(Referral{Call: *r.Call, Answer: notify.Result(syscall.EPERM), Decided: true, Forbidden: true})
+}
+
+// refer does not wait, even if the calling program is stopped and the socket is full.
+// If the supervisor has gone, the helper is about to end.
+func (b *Files) refer(r Referral) {
+	if r.Send(b.referrals, -1, syscall.MSG_DONTWAIT) == syscall.EAGAIN {
+		go r.Send(b.referrals, -1, 0) //nolint:errcheck // See above.
+	}
+}

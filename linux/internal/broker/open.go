@@ -1,0 +1,115 @@
+//go:build linux && (amd64 || arm64)
+
+package broker
+
+import (
+	"strconv"
+	"syscall"
+
+	"github.com/sandexec/sandexec/linux/internal/filecall"
+	"github.com/sandexec/sandexec/linux/internal/notify"
+	"github.com/sandexec/sandexec/linux/internal/sys"
+)
+
+// open opens r's target and answers the call, unless it returns an error.
+func (b *Files) open(r *request, args *arguments) error {
+	c, how := &r.file, args.how
+	switch {
+	case r.at.File < 0:
+		// With O_EXCL this cannot open, and so wait for, a file that appears meanwhile.
+		how.Flags |= syscall.O_EXCL
+		return b.create(r, r.at.Dir, r.at.Name, how)
+	case c.OpensWith(syscall.O_DIRECTORY) && !r.at.Is(syscall.S_IFDIR):
+		return syscall.ENOTDIR
+	case c.OpensWith(sys.OTmpfile):
+		return b.create(r, r.at.File, ".", how)
+	case r.at.Is(syscall.S_IFDIR):
+		return syscall.EISDIR
+	case r.at.Is(syscall.S_IFLNK):
+		return syscall.ELOOP
+	case isInProc(r.at.File):
+		return filecall.ErrUnknown
+	}
+	return b.openExisting(r, how)
+}
+
+// isInProc is for a second /proc in a writable place. The kernel would let the broker
+// open the helper's own memory there.
+func isInProc(fd int) bool {
+	var fs syscall.Statfs_t
+	return syscall.Fstatfs(fd, &fs) != nil || fs.Type == sys.ProcSuperMagic
+}
+
+func (b *Files) create(r *request, dir int, name string, how sys.OpenHow) error {
+	if err := b.takeUmask(); err != nil {
+		return err
+	}
+	if !b.listener.Waiting(r.ID) {
+		return nil
+	}
+	fd, err := sys.Open(dir, name, how)
+	if err == syscall.EEXIST && !r.file.OpensWith(syscall.O_EXCL) {
+		b.queue.Push(r.Call) // another process was quicker, so the call starts again
+		return nil
+	}
+	answerOpen(b.listener, r.ID, fd, how.Flags, err)
+	return nil
+}
+
+func answerOpen(l notify.Listener, id uint64, fd int, flags uint64, err error) {
+	if err != nil {
+		l.Answer(id, notify.Result(err))
+		return
+	}
+	l.Answer(id, l.MoveFile(id, fd, flags))
+}
+
+// openExisting first opens the file in a way that cannot wait, which nearly always works.
+func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
+	how.Flags |= syscall.O_NOCTTY
+	again := sys.OpenHow{Flags: how.Flags &^ (syscall.O_CREAT | syscall.O_NOFOLLOW)}
+	mayWait, isPipe := how.Flags&syscall.O_NONBLOCK == 0, r.at.Is(syscall.S_IFIFO)
+	if mayWait && isPipe && how.Flags&syscall.O_ACCMODE == syscall.O_RDONLY {
+		return b.wait(r, &waitingCall{how: again})
+	}
+
+	attempt := openRequest{as: r.as, dir: sys.AtFDCWD, name: strconv.Itoa(r.at.File), how: again}
+	if b.mayBeProtected(r) {
+		how.Flags |= syscall.O_NOFOLLOW
+		attempt.dir, attempt.name, attempt.how = r.at.Dir, r.at.Name, how
+		if err := b.takeUmask(); err != nil {
+			return err
+		}
+	}
+	attempt.how.Flags |= syscall.O_NONBLOCK
+	if b.opener == nil {
+		if b.opener, err = b.threads.startOpener(); err != nil {
+			return err
+		}
+	}
+	if !b.listener.Waiting(r.ID) {
+		return nil
+	}
+	fd, err := b.opener.open(attempt)
+	if mayWait && (err == syscall.EWOULDBLOCK || err == syscall.ENXIO && isPipe) {
+		return b.wait(r, &waitingCall{how: again})
+	}
+	if mayWait && err == nil {
+		if err = syscall.SetNonblock(fd, false); err != nil {
+			sys.Close(fd)
+		}
+	}
+	answerOpen(b.listener, r.ID, fd, how.Flags, err)
+	return nil
+}
+
+// mayBeProtected reports whether the sysctls fs.protected_regular and protected_fifos may
+// forbid r, an open with O_CREAT of another user's file in a sticky directory. The kernel
+// applies them only to an open by name.
+func (b *Files) mayBeProtected(r *request) bool {
+	if !r.file.OpensWith(syscall.O_CREAT) || r.at.Dir < 0 || r.at.Stat.Uid == b.thread.now.UID {
+		return false
+	}
+	var dir syscall.Stat_t
+	return syscall.Fstat(r.at.Dir, &dir) == nil && dir.Mode&syscall.S_ISVTX != 0
+}

@@ -1,0 +1,93 @@
+//go:build linux && (amd64 || arm64)
+
+package broker
+
+import (
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"github.com/sandexec/sandexec/linux/internal/filecall"
+	"github.com/sandexec/sandexec/linux/internal/notify"
+	"github.com/sandexec/sandexec/linux/internal/sys"
+)
+
+// perform makes r's call on its targets and answers it, unless it returns an error.
+func (b *Files) perform(r *request, args *arguments) error {
+	switch r.file.Op {
+	case filecall.Open:
+		return b.open(r, args)
+	case filecall.Truncate:
+		return b.truncate(r)
+	case filecall.Mkdir, filecall.Mknod:
+		if err := b.takeUmask(); err != nil {
+			return err
+		}
+	case filecall.Link:
+		// By racing the mode of an openat2, root could have made such a file with no name.
+		if b.threads.Setup.Broker.Root && r.at.Stat.Nlink == 0 && r.at.Stat.Mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 {
+			b.forbid(r)
+			return nil
+		}
+	}
+	movesSocket := b.mayMoveSocket(r)
+	if !b.listener.Waiting(r.ID) {
+		return nil
+	}
+	_, err := change(&r.file, &r.at, &r.to, args)
+	if movesSocket && err == nil {
+		b.referWith(r, notify.Result(nil))
+	} else {
+		b.listener.Answer(r.ID, notify.Result(err))
+	}
+	return nil
+}
+
+// change makes a call that neither waits nor returns a file. Calls that take no O_PATH
+// descriptor get its number as their path: see [NewFiles].
+func change(c *filecall.Call, at, to *filecall.Target, args *arguments) (int, error) {
+	cwd := sys.AtFDCWD
+	switch c.Op {
+	case filecall.Mkdir:
+		return sys.Call(syscall.SYS_MKDIRAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Rest[0]), 0, 0)
+	case filecall.Mknod:
+		return sys.Call(syscall.SYS_MKNODAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Rest[0]), uintptr(c.Rest[1]), 0)
+	case filecall.Symlink:
+		return sys.Call(syscall.SYS_SYMLINKAT, uintptr(sys.CString(args.text)), uintptr(at.Dir), uintptr(sys.CString(at.Name)), 0, 0)
+	case filecall.Unlink:
+		return sys.Call(syscall.SYS_UNLINKAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Flags), 0, 0)
+	case filecall.Rename:
+		return sys.Call(sys.Renameat2, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(to.Dir), uintptr(sys.CString(to.Name)), uintptr(c.Flags))
+	}
+	file := sys.CString(strconv.Itoa(at.File))
+	switch c.Op {
+	case filecall.Link:
+		return sys.Call(syscall.SYS_LINKAT, uintptr(cwd), uintptr(file), uintptr(to.Dir), uintptr(sys.CString(to.Name)), sys.AtSymlinkFollow)
+	case filecall.Chmod:
+		return sys.Call(syscall.SYS_FCHMODAT, uintptr(cwd), uintptr(file), uintptr(c.Rest[0]), 0, 0)
+	case filecall.Chown:
+		return sys.Call(syscall.SYS_FCHOWNAT, uintptr(at.File), uintptr(sys.CString("")), uintptr(c.Rest[0]), uintptr(c.Rest[1]), sys.AtEmptyPath)
+	case filecall.SetTimes:
+		return sys.Call(syscall.SYS_UTIMENSAT, uintptr(at.File), uintptr(sys.CString("")), uintptr(unsafe.Pointer(&args.times)), sys.AtEmptyPath, 0)
+	case filecall.SetXattr:
+		value := unsafe.Pointer(unsafe.SliceData(args.value))
+		return sys.Call(syscall.SYS_SETXATTR, uintptr(file), uintptr(sys.CString(args.text)), uintptr(value), uintptr(len(args.value)), uintptr(c.Rest[3]))
+	case filecall.RemoveXattr:
+		return sys.Call(syscall.SYS_REMOVEXATTR, uintptr(file), uintptr(sys.CString(args.text)), 0, 0, 0)
+	}
+	return -1, syscall.ENOSYS
+}
+
+// truncate may wait, for a lease on the file.
+func (b *Files) truncate(r *request) error {
+	// The helper is not under the command's limit.
+	limit, err := b.finder.Task.SoftLimit("Max file size")
+	if err != nil {
+		return err
+	}
+	length := r.file.Rest[0]
+	if r.at.Is(syscall.S_IFREG) && length > limit && length > uint64(r.at.Stat.Size) {
+		return syscall.EFBIG
+	}
+	return b.wait(r, &waitingCall{truncates: true, length: length})
+}

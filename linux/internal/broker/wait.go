@@ -1,0 +1,122 @@
+//go:build linux && (amd64 || arm64)
+
+package broker
+
+import (
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"unsafe"
+
+	"github.com/sandexec/sandexec/linux/internal/filecall"
+	"github.com/sandexec/sandexec/linux/internal/notify"
+	"github.com/sandexec/sandexec/linux/internal/sys"
+)
+
+const (
+	// signalInterval is how often a waiting command is checked for a signal, in nanoseconds.
+	signalInterval = 10e6
+	// errRestart is the kernel's ERESTARTSYS. On the way back to the command it becomes
+	// EINTR or a new try, as the signal's handler asks, provided that a signal is pending.
+	errRestart = syscall.Errno(512)
+)
+
+// A waitingCall is an open or a truncate that may wait: for the other end of a named
+// pipe, or for a lease to be given up. A thread of its own waits in the kernel, so that
+// other processes see it just as they would see the command's.
+type waitingCall struct {
+	how       sys.OpenHow
+	truncates bool
+	length    uint64
+
+	listener notify.Listener
+	id       uint64
+	file     int
+	path     []byte // to file, as a C string
+	task     *filecall.Task
+	process  int // the id of the task's
+
+	finished     atomic.Bool
+	interruption atomic.Uintptr // the errno with which to end the call early
+}
+
+// wait takes over r's file, and has w answer r later.
+func (b *Files) wait(r *request, w *waitingCall) error {
+	status, err := b.finder.Task.Status()
+	if err != nil || !b.listener.Waiting(r.ID) {
+		return err
+	}
+	w.listener, w.id, w.process = b.listener, r.ID, int(status.Last("Tgid", 10))
+	w.file, r.at.File = r.at.File, -1
+	w.path = []byte(strconv.Itoa(w.file) + "\x00")
+	w.task = new(filecall.Task)
+	w.task.Reset(b.proc, int(r.Thread))
+	b.threads.goWaiting(r.as, w.run)
+	return nil
+}
+
+func (w *waitingCall) run(err error) {
+	defer sys.Close(w.file)
+	fd := -1
+	if err == nil {
+		fd, err = w.call()
+	}
+	if errno := w.interruption.Load(); err != nil && errno != 0 {
+		err = syscall.Errno(errno)
+	}
+	if w.truncates {
+		w.listener.Answer(w.id, notify.Result(err))
+	} else {
+		answerOpen(w.listener, w.id, fd, w.how.Flags, err)
+	}
+}
+
+func (w *waitingCall) call() (int, error) {
+	defer w.finished.Store(true)
+	sys.UnblockSignal(syscall.SIGURG)
+	go w.watch(syscall.Gettid())
+	if w.truncates {
+		return sys.Call(syscall.SYS_TRUNCATE, uintptr(unsafe.Pointer(&w.path[0])), uintptr(w.length), 0, 0, 0)
+	}
+	cwd := sys.AtFDCWD
+	return sys.Call(syscall.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&w.path[0])), uintptr(w.how.Flags|syscall.O_CLOEXEC), 0, 0)
+}
+
+// watch ends the wait of our thread when the command's would end: when it dies or gets a
+// signal. Nothing tells of a signal, since the kernel holds it back until the call is answered.
+func (w *waitingCall) watch(thread int) {
+	pidfd, _ := sys.Call(sys.PidfdOpen, uintptr(w.process), 0, 0, 0, 0) // without it a death is noticed later
+	defer sys.Close(pidfd)
+	var errno syscall.Errno
+	for shared := uint64(0); errno == 0; {
+		_ = sys.Poll([]sys.PollFD{{FD: int32(pidfd), Events: sys.PollIn}}, &syscall.Timespec{Nsec: signalInterval})
+		if w.finished.Load() {
+			return
+		}
+		errno, shared = w.reasonToStop(shared)
+	}
+	// Go's handler has the kernel restart the call, which then fails on the empty path.
+	w.interruption.Store(uintptr(errno))
+	w.path[0] = 0
+	_ = syscall.Tgkill(syscall.Getpid(), thread, syscall.SIGURG)
+}
+
+// reasonToStop returns the error with which to end the call, or 0. It is given the signals
+// that were pending for the whole process at the last look, and returns those that are now.
+func (w *waitingCall) reasonToStop(before uint64) (_ syscall.Errno, shared uint64) {
+	if !w.listener.Waiting(w.id) {
+		return syscall.EINTR, 0
+	}
+	status, _ := w.task.ReadFile("status") // without it there is no signal to be seen
+	blocked := status.Last("SigBlk", 16)
+	own, shared := status.Last("SigPnd", 16)&^blocked, status.Last("ShdPnd", 16)&^blocked
+	switch {
+	case own != 0, shared != 0 && status.Last("Threads", 10) == 1:
+		return errRestart, 0
+	case shared&before != 0:
+		// No other thread has taken the signal, so it must be meant for this one. If it is
+		// not, errRestart would reach the program as it is.
+		return syscall.EINTR, 0
+	}
+	return 0, shared
+}

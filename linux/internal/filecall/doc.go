@@ -1,0 +1,10 @@
+// Package filecall works out what a command's system call on files would act on.
+// The broker and the witness both find their targets with it.
+//
+// [Decode] turns the registers of a call into a [Call]. A [Task] reads its path from
+// the command's memory, as a [Name]. A [Finder] then has the kernel walk that path
+// from the command's own directory, and returns a [Target]: descriptors to act on,
+// and a path to judge. Nothing is kept from one call to the next.
+//
+// The helper imports this package, so it keeps to the helper's imports.
+package filecall

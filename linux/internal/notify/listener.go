@@ -1,0 +1,124 @@
+//go:build linux && (amd64 || arm64)
+
+package notify
+
+import (
+	"syscall"
+	"unsafe"
+
+	"github.com/sandexec/sandexec/linux/internal/sys"
+)
+
+// The requests that a listener takes, and their flags.
+const (
+	ioctlReceive  = 0xc0502100
+	ioctlSend     = 0xc0182101
+	ioctlIDValid  = 0x40082102
+	ioctlAddFD    = 0x40182103
+	ioctlSetFlags = 0x40082104
+
+	flagContinue   = 1
+	flagSetFD      = 1
+	flagSyncWakeUp = 1
+)
+
+// A Listener is the descriptor on which a filter's notifications arrive.
+type Listener int
+
+// A Call is a system call in which a thread is waiting: the kernel's seccomp_notif.
+type Call struct {
+	ID           uint64
+	Thread, _    uint32 // as the calling program numbers threads
+	Number, Arch uint32
+	_            uint64
+	Args         [6]uint64
+}
+
+// An Answer ends a call's wait. It is the kernel's seccomp_notif_resp, but for the id.
+type Answer struct {
+	value int64
+	errno int32
+	flags uint32
+}
+
+// Continue lets the kernel make the call. The kernel reads the arguments again and
+// applies Landlock and the mounts, so this answer grants nothing.
+var Continue = Answer{flags: flagContinue}
+
+// Result makes the call return 0, or fail if err is not nil. An error that is no
+// bare errno becomes EACCES.
+func Result(err error) Answer {
+	errno, ok := err.(syscall.Errno)
+	if err != nil && !ok {
+		errno = syscall.EACCES
+	}
+	return Answer{errno: -int32(errno)}
+}
+
+// Value makes the call return n.
+func Value(n int) Answer { return Answer{value: int64(n)} }
+
+// Answer sends a. It reports false if the call has ended, as when its thread was killed.
+func (l Listener) Answer(id uint64, a Answer) bool {
+	response := struct {
+		id uint64
+		Answer
+	}{id, a}
+	_, err := l.ioctl(ioctlSend, unsafe.Pointer(&response))
+	return err == nil
+}
+
+// Waiting reports whether the call's thread is still waiting in it. If so, all that
+// was read by the thread's id until now is that thread's, and no successor's.
+func (l Listener) Waiting(id uint64) bool {
+	_, err := l.ioctl(ioctlIDValid, unsafe.Pointer(&id))
+	return err == nil
+}
+
+// MoveFile gives the open file fd to the call's process, closes fd, and returns the
+// answer that has the call return the file. O_CLOEXEC in flags applies to it.
+//
+// The kernel could add the file and answer in one step, but then the command would
+// run while fd is still open: it would find its program busy, or a lock that
+// outlives its close. Interrupted, that step also makes an open return 0.
+func (l Listener) MoveFile(id uint64, fd int, flags uint64) Answer {
+	return l.moveFile(addFD{id: id, source: uint32(fd), fileFlags: uint32(flags & syscall.O_CLOEXEC)})
+}
+
+// ReplaceFile is like MoveFile, but the file takes the place of the process's
+// descriptor target, and the call returns 0.
+func (l Listener) ReplaceFile(id uint64, fd, target int, flags uint64) Answer {
+	a := l.moveFile(addFD{id: id, flags: flagSetFD, source: uint32(fd), target: uint32(target), fileFlags: uint32(flags & syscall.O_CLOEXEC)})
+	a.value = 0
+	return a
+}
+
+// Descriptor returns the descriptor in an answer from MoveFile, unless that failed.
+func (a Answer) Descriptor() (fd int, ok bool) { return int(a.value), a.errno == 0 }
+
+// addFD is the kernel's seccomp_notif_addfd.
+type addFD struct {
+	id                               uint64
+	flags, source, target, fileFlags uint32
+}
+
+func (l Listener) moveFile(request addFD) Answer {
+	defer sys.Close(int(request.source))
+	fd, err := l.ioctl(ioctlAddFD, unsafe.Pointer(&request))
+	if err != nil {
+		return Result(err)
+	}
+	return Value(fd)
+}
+
+func (l Listener) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
+	for {
+		result, _, errno := syscall.Syscall(syscall.SYS_IOCTL, uintptr(l), request, uintptr(arg))
+		if errno == 0 {
+			return int(result), nil
+		}
+		if errno != syscall.EINTR {
+			return -1, errno
+		}
+	}
+}

@@ -1,0 +1,3 @@
+package supervisor
+
+var forbiddenLegacy map[uint32]string

@@ -1,0 +1,42 @@
+//go:build linux && (amd64 || arm64)
+
+package sys
+
+import "syscall"
+
+// The kernel's constants, under its names but for the case. A test compares them
+// with golang.org/x/sys/unix.
+const (
+	PidfdOpen = 434
+	Openat2   = 437
+	Fchmodat2 = 452
+
+	AtFDCWD           = -100
+	AtSymlinkNofollow = 0x100
+	AtRemovedir       = 0x200
+	AtSymlinkFollow   = 0x400
+	AtEmptyPath       = 0x1000
+
+	OPath    = 0x200000
+	OTmpfile = 0x400000 | syscall.O_DIRECTORY
+
+	ResolveNoXdev       = 0x1
+	ResolveNoMagiclinks = 0x2
+	ResolveNoSymlinks   = 0x4
+	ResolveBeneath      = 0x8
+	ResolveInRoot       = 0x10
+	ResolveCached       = 0x20
+
+	RenameNoreplace = 0x1
+	RenameExchange  = 0x2
+	RenameWhiteout  = 0x4
+
+	UtimeNow       = 1<<30 - 1
+	PathMax        = 4096
+	ProcSuperMagic = 0x9fa0
+
+	PollIn  = 0x1
+	PollHup = 0x10
+
+	CapabilityVersion3 = 0x20080522
+)
