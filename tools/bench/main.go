@@ -30,6 +30,8 @@ var (
 	isolated = flag.Bool("isolated", false, "for internal use")
 )
 
+var goroot []byte
+
 var tables = []struct {
 	name  string
 	print func()
@@ -72,38 +74,4 @@ func check(err error) {
 func must[T any](value T, err error) T {
 	check(err)
 	return value
-}
-
-// medians times each function in turn until the budget is spent, and returns
-// milliseconds. After each call, and off the clock, it calls tidy.
-func medians(runs []func(), tidy func(i int)) []float64 {
-	const minRounds, quick = 3, 100 * time.Millisecond
-	times := make([][]float64, len(runs))
-	spent := make([]time.Duration, len(runs))
-	timed := func(i int) time.Duration {
-		defer tidy(i)
-		began := time.Now()
-		runs[i]()
-		took := time.Since(began)
-		spent[i] += took
-		return took
-	}
-	for round, began := 0, time.Now(); round < minRounds || time.Since(began) < *budget*time.Duration(len(runs))/10; round++ {
-		for turn := range runs {
-			i := (turn + round) % len(runs)
-			if round >= minRounds && spent[i] > *budget/10 && spent[i] > 2*slices.Min(spent) {
-				continue // a slow way must not starve the others of rounds
-			}
-			took := timed(i)
-			if took < quick { // it paid for what the kernel still tears down of the last way's
-				took = timed(i)
-			}
-			times[i] = append(times[i], took.Seconds()*1000)
-		}
-	}
-	result := make([]float64, len(runs))
-	for i := range times {
-		result[i] = slices.Sorted(slices.Values(times[i]))[len(times[i])/2]
-	}
-	return result
 }

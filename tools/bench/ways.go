@@ -142,3 +142,9 @@ func ways() []way {
 		return err != nil
 	})
 }
+
+func closeAll(ways []way) {
+	for _, w := range ways {
+		check(w.close())
+	}
+}
