@@ -20,6 +20,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -30,7 +31,7 @@ var (
 	isolated = flag.Bool("isolated", false, "for internal use")
 )
 
-var goroot []byte
+var goroot string
 
 var tables = []struct {
 	name  string
@@ -51,7 +52,7 @@ func main() {
 	}
 	scratch := must(os.MkdirTemp(*parent, "sandexec-bench"))
 	defer os.RemoveAll(scratch)
-	goroot = must(exec.Command("go", "env", "GOROOT").Output())
+	goroot = strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())))
 	check(errors.Join(os.Chdir(scratch), os.Setenv("HOME", newDir()), os.Unsetenv("TMPDIR")))
 	if *isolated {
 		check(syscall.Mount("tmpfs", "/tmp", "tmpfs", 0, ""))

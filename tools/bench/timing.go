@@ -3,8 +3,6 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 )
@@ -14,17 +12,16 @@ func compare(ways []way, do func(way)) []float64 {
 	for _, w := range ways {
 		runs = append(runs, func() { do(w) })
 	}
-	return medians(runs, func(i int) { check(os.RemoveAll(filepath.Join(ways[i].dir, "src"))) })
+	return medians(runs)
 }
 
 // medians times each function in turn until the budget is spent, and returns
-// milliseconds. After each call, and off the clock, it calls tidy.
-func medians(runs []func(), tidy func(i int)) []float64 {
+// milliseconds.
+func medians(runs []func()) []float64 {
 	const minRounds, quick = 3, 100 * time.Millisecond
 	times := make([][]float64, len(runs))
 	spent := make([]time.Duration, len(runs))
 	timed := func(i int) time.Duration {
-		defer tidy(i)
 		began := time.Now()
 		runs[i]()
 		took := time.Since(began)

@@ -3,10 +3,8 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 )
 
 func workTable() {
@@ -15,21 +13,19 @@ func workTable() {
 		source := fmt.Sprintf("#include <stdio.h>\n#include <stdlib.h>\nint f%d(int n) { return printf(\"%%d\", abs(n)); }", i)
 		check(os.WriteFile(fmt.Sprintf("%s/%d.c", inputs, i), []byte(source), 0o644))
 	}
-	root := string(bytes.TrimSpace(goroot))
-	check(exec.Command("tar", "-C", root, "--mode=u+w", "-cf", inputs+"/src.tar", "src/cmd").Run())
 	all := ways()
 	defer closeAll(all)
 	var columns [][]float64
-	for _, script := range []string{`for f in "$1"/*.c; do gcc -O2 -c "$f"; done`, `tar -xf "$1"/src.tar --no-same-owner`, `grep -rc panic "$2"/src`} {
+	for _, script := range []string{`for f in "$1"/*.c; do gcc -O2 -c "$f"; done`, `grep -rc panic "$2"/src`} {
 		columns = append(columns, compare(all, func(w way) {
-			if err := w.run("sh", "-c", script, "sh", inputs, root); err != nil {
+			if err := w.run("sh", "-c", script, "sh", inputs, goroot); err != nil {
 				panic(fmt.Errorf("%s: %s: %w", w.name, script, err))
 			}
 		}))
 	}
-	header("Way", "Compile", "Untar", "Recursive grep")
-	row(all[0].name, ms(columns[0][0]), ms(columns[1][0]), ms(columns[2][0]))
+	header("Way", "Compile", "Recursive grep")
+	row(all[0].name, ms(columns[0][0]), ms(columns[1][0]))
 	for i := 1; i < len(all); i++ {
-		row(all[i].name, ratio(columns[0][i], columns[0][0]), ratio(columns[1][i], columns[1][0]), ratio(columns[2][i], columns[2][0]))
+		row(all[i].name, ratio(columns[0][i], columns[0][0]), ratio(columns[1][i], columns[1][0]))
 	}
 }
