@@ -7,10 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Fault makes a system call fail, if its first argument has the bits Value
+// A Fault makes a system call fail, if one of its arguments has the bits Value
 // under Mask.
 type Fault struct {
 	Call        uint32
+	Arg         uint32 // the index of that argument; zero is the first
 	Mask, Value uint32
 	Errno       unix.Errno
 }
@@ -20,7 +21,7 @@ func (f Fault) Program() []unix.SockFilter {
 	return []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 0},
 		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: f.Call, Jf: 4},
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 16},
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 16 + 8*f.Arg},
 		{Code: unix.BPF_ALU | unix.BPF_AND, K: f.Mask},
 		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: f.Value, Jf: 1},
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(f.Errno)},
