@@ -3,199 +3,148 @@
 package linux_test
 
 import (
-	"cmp"
+	"bufio"
+	"errors"
 	"fmt"
-	"io/fs"
-	"math/rand/v2"
+	"io"
 	"os"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandexec/sandexec/internal/testbed"
 	"github.com/sandexec/sandexec/linux"
-	"github.com/sandexec/sandexec/profile"
 )
 
-// A monkey makes random calls under its working directory. Its draws do not
-// depend on their results.
-type monkey struct {
-	*rand.Rand
-	root string
-	held [4]int // descriptors, at first of the root
-}
+// threeMonkeys runs a monkey in each of three subtrees at once, with seeds of
+// their own. Each talks to the test over its own pair of pipes.
+const threeMonkeys = `
+seed=$1 extras=$2 top=$3
+shift 3
+"$@" "$seed" "$extras" "$top/0/root" <&3 >&4 &
+first=$!
+"$@" "1$seed" "$extras" "$top/1/root" <&5 >&6 &
+second=$!
+"$@" "2$seed" "$extras" "$top/2/root" <&7 >&8 && wait $first && wait $second
+`
 
-func (m *monkey) name() string { return string(rune('a' + m.IntN(4))) }
+const oneMonkey = `
+seed=$1 extras=$2 top=$3
+shift 3
+exec "$@" "$seed" "$extras" "$top/0/root" <&3 >&4
+`
 
-// path never leads above where it starts, since links have no ".." and add depth.
-func (m *monkey) path() string {
-	path := m.name()
-	for m.IntN(5) < 2 {
-		path += []string{"/", "/", "/", "//", "/./", "/../"}[m.IntN(6)] + m.name()
+// runMonkeys runs one command of monkeys in w, and returns the lines that
+// each printed. It then moves their trees away, so that the next run starts
+// with none.
+func runMonkeys(t *testing.T, w *workspace, seed int, extras []string) [][]string {
+	script, transcripts := oneMonkey, make([][]string, 1)
+	if slices.Contains(extras, "processes") {
+		script, transcripts = threeMonkeys, make([][]string, 3)
 	}
-	return []string{m.root + "/", "./", "", "", "", ""}[m.IntN(6)] + path + []string{"/", "/.", "", "", "", "", "", "", "", "", "", "", "", ""}[m.IntN(14)]
-}
-
-func (m *monkey) dir() int {
-	if m.IntN(4) > 0 {
-		return unix.AT_FDCWD
+	args := []string{"-c", script, "sh", strconv.Itoa(seed), strings.Join(extras, ","), string(w.Tree), testbed.Self()}
+	cmd := w.command(t, "/bin/sh", append(args, testbed.Argv("random-ops")...)...)
+	var listeners sync.WaitGroup
+	for i := range transcripts {
+		root := fmt.Sprint(i, "/", monkeyRoot, "/")
+		w.Add(t, root)
+		monkeyIn, answers, err := os.Pipe()
+		must(t, err)
+		lines, monkeyOut, err := os.Pipe()
+		must(t, err)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, monkeyIn, monkeyOut)
+		listeners.Go(func() {
+			defer lines.Close()
+			defer answers.Close()
+			transcripts[i] = listenToMonkey(w.Path(root), lines, answers)
+		})
 	}
-	return m.held[m.IntN(len(m.held))]
-}
-
-// mode keeps directories searchable, since the broker goes by whole paths.
-func (m *monkey) mode() uint32 {
-	return []uint32{0o777, 0o777, 0o755, 0o755, 0o700, 0o700, 0o1777, 0o744, 0o500}[m.IntN(9)]
-}
-
-func (m *monkey) some(odds int, flags ...int) (chosen int) {
-	for _, flag := range flags {
-		if m.IntN(odds) == 0 {
-			chosen |= flag
-		}
+	out, err := cmd.CombinedOutput()
+	for _, file := range cmd.ExtraFiles {
+		file.Close()
 	}
-	return chosen
-}
-
-func (m *monkey) open(dir int, path string, flags int) error {
-	slot := m.IntN(len(m.held))
-	fd, err := unix.Openat(dir, path, flags|unix.O_NONBLOCK, m.mode())
 	if err != nil {
-		return err
+		t.Fatalf("seed %d: %v\n%s", seed, err, out)
 	}
-	status, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	onExec, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	n, _ := unix.Write(fd, []byte("data"))
-	fmt.Printf("fd %d, flags %#o %d, wrote %d; ", fd, status&^unix.O_NOFOLLOW, onExec, n)
-	_ = unix.Close(m.held[slot])
-	m.held[slot] = fd
-	return nil
+	listeners.Wait()
+	attic := testbed.NewTree(t)
+	for i := range transcripts {
+		must(t, os.Rename(w.Path(strconv.Itoa(i)), attic.Path(strconv.Itoa(i))))
+	}
+	return transcripts
 }
 
-func (m *monkey) call() (string, error) {
-	dir, path, newDir, newPath, fd, mode := m.dir(), m.path(), m.dir(), m.path(), m.held[m.IntN(len(m.held))], m.mode()
-	nofollow, owner := m.some(2, unix.AT_SYMLINK_NOFOLLOW), []int{-1, os.Getuid(), testbed.Other}[m.IntN(3)]
-	times := []unix.Timespec{{Sec: 5}, {Sec: m.Int64N(1000), Nsec: []int64{0, 7, unix.UTIME_OMIT, -5}[m.IntN(4)]}}
-	flags := m.IntN(3) | m.some(2, unix.O_CREAT, unix.O_CLOEXEC) | m.some(6, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW)
-	switch n := m.IntN(26); n {
-	case 0, 1, 2:
-		return fmt.Sprintf("open %d %s %#o", dir, path, flags), m.open(dir, path, flags)
-	case 3:
-		return fmt.Sprint("opendir ", dir, " ", path), m.open(dir, path, []int{unix.O_DIRECTORY, unix.O_TMPFILE | unix.O_RDWR}[m.IntN(2)])
-	case 4:
-		return fmt.Sprintf("reopen %d %#o", fd, flags), m.open(dir, fmt.Sprint("/proc/self/fd/", fd), flags&^unix.O_EXCL)
-	case 5, 6, 7, 8:
-		return fmt.Sprint("mkdir ", dir, " ", path), unix.Mkdirat(dir, path, mode)
-	case 9, 10, 11:
-		flags = m.some(3, unix.AT_REMOVEDIR)
-		return fmt.Sprint("unlink ", dir, " ", path, " ", flags), unix.Unlinkat(dir, path, flags)
-	case 12, 13, 14:
-		flags = m.some(6, unix.RENAME_NOREPLACE, unix.RENAME_EXCHANGE)
-		return fmt.Sprint("rename ", dir, " ", path, " ", newDir, " ", newPath, " ", flags), unix.Renameat2(dir, path, newDir, newPath, uint(flags))
-	case 15:
-		target := strings.ReplaceAll(newPath, "..", ".")
-		return fmt.Sprint("symlink ", target, " ", dir, " ", path), unix.Symlinkat(target, dir, path)
-	case 16:
-		flags = m.some(2, unix.AT_SYMLINK_FOLLOW)
-		return fmt.Sprint("link ", dir, " ", path, " ", newDir, " ", newPath, " ", flags), unix.Linkat(dir, path, newDir, newPath, flags)
-	case 17:
-		if info, err := os.Stat(fmt.Sprint("/proc/self/fd/", fd)); err != nil || info.IsDir() { // for the root, Landlock says EXDEV before EPERM
-			return "nothing", unix.EISDIR
+// listenToMonkey returns the lines that a monkey prints, with $ROOT for its root.
+// Meanwhile it makes the changes that the monkey asks for.
+func listenToMonkey(root string, lines io.Reader, answers io.Writer) (transcript []string) {
+	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
+		transcript = append(transcript, strings.ReplaceAll(scanner.Text(), root, "$ROOT"))
+		var kind, from, to string
+		if _, err := fmt.Sscanf(scanner.Text()+"\n", hostRequest, &kind, &from, &to); err == nil {
+			errno, _ := errors.AsType[unix.Errno](changeAsHost(root, kind, from, to))
+			fmt.Fprintln(answers, int(errno))
 		}
-		return fmt.Sprint("link descriptor ", fd, " ", path), unix.Linkat(dir, fmt.Sprint("/proc/self/fd/", fd), dir, path, unix.AT_SYMLINK_FOLLOW)
-	case 18:
-		return fmt.Sprint("mkfifo ", dir, " ", path), unix.Mknodat(dir, path, unix.S_IFIFO|mode, 0)
-	case 19:
-		return fmt.Sprint("truncate ", path), unix.Truncate(path, m.Int64N(9)-1)
-	case 20:
-		return fmt.Sprint("chmod ", dir, " ", path), unix.Fchmodat(dir, path, mode, 0)
-	case 21:
-		return fmt.Sprint("chown ", dir, " ", path, " ", owner, " ", nofollow), unix.Fchownat(dir, path, owner, -1, nofollow)
-	case 22:
-		return fmt.Sprint("utimes ", dir, " ", path, " ", times, " ", nofollow), unix.UtimesNanoAt(dir, path, times, nofollow)
-	case 23:
-		attribute := "user." + m.name()
-		if m.IntN(3) == 0 {
-			return fmt.Sprint("removexattr ", path), unix.Removexattr(path, attribute)
-		}
-		return fmt.Sprint("setxattr ", path), unix.Setxattr(path, attribute, []byte(newPath[len(newPath)-1:]), m.IntN(3))
-	case 24:
-		return fmt.Sprint("on descriptor ", fd), cmp.Or(unix.Fchmod(fd, mode|0o700), unix.Fchown(fd, owner, -1), unix.Fsetxattr(fd, "user.a", nil, 0))
 	}
-	return fmt.Sprint("umask ", unix.Umask([]int{0, 0o022, 0o077}[m.IntN(3)])), nil
+	return transcript
 }
 
-// randomOps prints each of its calls with the result, and then the tree.
-func randomOps(args []string) (err error) {
-	seed, err := strconv.ParseUint(args[0], 10, 64)
-	if err != nil {
-		return err
-	}
-	m := monkey{Rand: rand.New(rand.NewPCG(seed, 5)), root: args[1]}
-	for i := range m.held {
-		if m.held[i], err = unix.Open(".", unix.O_RDONLY, 0); err != nil {
-			return err
+// compareLines reports the first line that differs, since the rest follow from it.
+func compareLines(t *testing.T, what string, got, want []string) {
+	t.Helper()
+	got, want = slices.Concat(got, []string{"the end"}), slices.Concat(want, []string{"the end"})
+	for i := range min(len(got), len(want)) {
+		if got[i] != want[i] {
+			t.Errorf("%s, line %d\n got %s\nwant %s", what, i, got[i], want[i])
+			return
 		}
 	}
-	for range opsPerSeed {
-		fmt.Println(m.call())
-	}
-	return filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
-		info, statErr := os.Lstat(path)
-		if err != nil || statErr != nil {
-			fmt.Println(path, err, statErr)
-			return nil //nolint:nilerr // The error is the result.
-		}
-		st, attributes := info.Sys().(*syscall.Stat_t), make([]byte, 256)
-		target, _ := os.Readlink(path)
-		n, _ := unix.Llistxattr(path, attributes)
-		if info.IsDir() {
-			st.Size = 0
-		}
-		fmt.Printf("%s %v %d:%d links=%d size=%d time=%d %s %q\n", path, info.Mode(), st.Uid, st.Gid, st.Nlink, st.Size, min(st.Mtim.Sec, 1000), target, attributes[:max(n, 0)])
-		return nil
-	})
 }
 
-const opsPerSeed = 500
+// compareWithKernel runs each seed once with no sandbox, and then on each engine.
+// The control runs it with no sandbox again, to show that the results repeat.
+func compareWithKernel(t *testing.T, seeds int, extras ...string) {
+	if testing.Short() {
+		seeds = max(seeds/6, 1)
+	}
+	kernel := newWorkspace(t, linux.Backend{})
+	kernel.confined = false
+	want := make([][][]string, seeds)
+	var calls, worked int
+	for seed := range want {
+		want[seed] = runMonkeys(t, kernel, seed, extras)
+		for _, transcript := range want[seed] {
+			calls += opsPerSeed
+			worked += strings.Count(strings.Join(transcript, "\n"), "<nil>\n")
+		}
+	}
+	t.Logf("%d calls, of which %d worked", calls, worked)
+	if worked < calls/6 {
+		t.Error("too few worked to prove anything")
+	}
 
-func TestBrokerIsAsTheKernel(t *testing.T) {
-	onEachEngine(t, func(t *testing.T, b linux.Backend) {
-		var calls, worked int
-		for seed := range 24 {
-			if testing.Short() && seed == 4 {
+	inEachWorkspace(t, func(t *testing.T, w *workspace) {
+		// Every other seed has its workspace inside the temp directory, which is writable too.
+		inTemp := *w
+		inTemp.Tree = testbed.Tree(w.temp.Path("ws"))
+		for seed := range want {
+			if !w.confined && seed == 2 {
 				break
 			}
-			tree := testbed.NewTree(t, "tmp/")
-			t.Setenv("TMPDIR", tree.Path("tmp"))
-			ws := []string{"ws", "tmp/ws"}[seed%2]
-			var results [2][]string
-			for i, p := range []profile.Profile{profile.FullAccess(), profile.Workspace(tree.Path(ws))} {
-				tree.Add(t, ws+"/")
-				cmd := with(b, p).Command(testbed.Self(), testbed.Argv("random-ops", strconv.Itoa(seed), tree.Path(ws))...)
-				cmd.Dir = tree.Path(ws)
-				results[i] = strings.Split(succeed(t, cmd), "\n")
-				must(t, os.Rename(cmd.Dir, cmd.Dir+strconv.Itoa(i)))
+			for i, got := range runMonkeys(t, []*workspace{w, &inTemp}[seed%2], seed, extras) {
+				compareLines(t, fmt.Sprintf("seed %d, process %d", seed, i), got, want[seed][i])
 			}
-			for i, want := range results[0] {
-				if i == len(results[1]) || results[1][i] != want {
-					t.Errorf("seed %d, line %d\n got %s\nwant %s", seed, i, results[1][min(i, len(results[1])-1)], want)
-					break
-				}
-				if i < opsPerSeed && strings.HasSuffix(want, "<nil>") {
-					worked++
-				}
-			}
-			if calls += opsPerSeed; len(results[1]) > len(results[0]) {
-				t.Errorf("seed %d left more files: %q", seed, results[1][len(results[0]):])
-			}
-		}
-		if t.Logf("%d calls, of which %d worked", calls, worked); worked < calls/5 {
-			t.Error("too few worked to prove anything")
 		}
 	})
+}
+
+func TestBrokerIsAsTheKernel(t *testing.T) {
+	t.Run("plain", func(t *testing.T) { compareWithKernel(t, 24) })
+	for _, extra := range monkeyExtras {
+		t.Run(extra, func(t *testing.T) { compareWithKernel(t, 2, extra) })
+	}
+	t.Run("everything", func(t *testing.T) { compareWithKernel(t, 3, monkeyExtras...) })
 }
