@@ -40,6 +40,7 @@ func TestMain(m *testing.M) {
 		"no-programs": withoutPrograms,
 		"own-dev":     withOwnDev,
 		"listen":      listenOnLoopback,
+		"set-id":      makeSetuidFiles,
 	})
 }
 
