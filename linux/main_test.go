@@ -41,6 +41,7 @@ func TestMain(m *testing.M) {
 		"own-dev":     withOwnDev,
 		"listen":      listenOnLoopback,
 		"set-id":      makeSetuidFiles,
+		"exhausted":   exhaustedCaller,
 		"restarting":  withoutKillableWait,
 	})
 }
