@@ -2,10 +2,14 @@
 
 // Bench compares sandexec with os/exec and with other sandboxes, in one run.
 //
-//	CGO_ENABLED=0 go run ./tools/bench [-time DURATION] [TABLE...]
+//	CGO_ENABLED=0 go run ./tools/bench [FLAG...] [TABLE...]
 //
-// The tables are start, work, scale and idle. Each way takes its turn in each
-// round, so that all meet the same noise, and the figures are medians.
+// The tables are start, work, files, scale and idle. Each way takes its turn in
+// each round, so that all meet the same noise, and the figures are medians.
+//
+// The files table takes minutes, but it can be narrowed:
+//
+//	CGO_ENABLED=0 go run ./tools/bench -work untar,rm -ways floor,default files
 //
 // Run as root, it includes codex and srt if they are in PATH. They leave files in
 // the temp directory, so it first enters mount and network namespaces of its own,
@@ -19,6 +23,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -26,9 +31,14 @@ import (
 )
 
 var (
-	budget   = flag.Duration("time", 40*time.Second, "how long a comparison of ten ways goes on")
+	budget   = flag.Duration("time", 40*time.Second, "how long a comparison of ten ways goes on, and each kind of work in the files table")
 	parent   = flag.String("dir", "/var/tmp", "where to make the scratch directory")
 	isolated = flag.Bool("isolated", false, "for internal use")
+
+	onlyWork     = flag.String("work", "", "for the files table, some of untar,clone,rm,npm (default all)")
+	onlyWays     = flag.String("ways", "", "for the files table, some of bwrap,codex,floor,default,kernel-only,landlock (default all)")
+	floorProgram = flag.String("floor", "", "for the files table, a `program` to run as \"program broker COMMAND...\" in place of the built-in floor")
+	newDisk      = flag.Bool("newdisk", true, "for the files table, as root, work on a new ext4 image in the scratch directory")
 )
 
 var goroot string
@@ -36,7 +46,7 @@ var goroot string
 var tables = []struct {
 	name  string
 	print func()
-}{{"start", startTable}, {"work", workTable}, {"scale", scaleTable}, {"idle", idleTable}}
+}{{"start", startTable}, {"work", workTable}, {"files", filesTable}, {"scale", scaleTable}, {"idle", idleTable}}
 
 func main() {
 	log.SetFlags(0)
@@ -49,6 +59,9 @@ func main() {
 			log.Fatal(err)
 		}
 		return
+	}
+	if *floorProgram != "" { // Each way runs in a directory of its own.
+		*floorProgram = must(filepath.Abs(must(exec.LookPath(*floorProgram))))
 	}
 	scratch := must(os.MkdirTemp(*parent, "sandexec-bench"))
 	defer os.RemoveAll(scratch)
@@ -75,4 +88,13 @@ func check(err error) {
 func must[T any](value T, err error) T {
 	check(err)
 	return value
+}
+
+// execute runs a command that is not timed, and puts its output in the error.
+func execute(argv ...string) error {
+	output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%s: %w\n%s", argv[0], err, output)
+	}
+	return nil
 }

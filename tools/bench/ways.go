@@ -64,10 +64,15 @@ func cold(name, dir string, r sandexec.Runner) way {
 	return way{name, dir, through(dir, r.Command), func() error { return nil }}
 }
 
+// unavailable stands for a way that could not be set up. Each command fails with err.
+func unavailable(name string, err error) way {
+	return way{name, "", func(...string) error { return err }, func() error { return nil }}
+}
+
 func warm(name, dir string, r sandexec.Runner) way {
 	sb, err := r.Open(context.Background(), profile.Profile{})
 	if err != nil {
-		return way{name, dir, func(...string) error { return err }, func() error { return nil }}
+		return unavailable(name, err)
 	}
 	return way{name, dir, through(dir, sb.Command), sb.Close}
 }
@@ -110,6 +115,13 @@ func codex() way {
 	return prefixed("codex sandbox", workspace(false), program, "sandbox", "-c", `sandbox_mode="workspace-write"`, "--")
 }
 
+// kernelOnly has no supervisor, so no call of the command waits for another process.
+func kernelOnly() way {
+	dir := workspace(false)
+	p, backend := profile.Workspace(dir).Witness(profile.WitnessOff), linux.Backend{Placeholders: true}
+	return cold("kernel-only", dir, sandexec.Runner{Profile: p, Chain: middleware.Default().Replace(middleware.Transform(backend))})
+}
+
 func sandboxRuntime() way {
 	dir, settings := workspace(false), filepath.Join(newDir(), "settings.json")
 	check(os.WriteFile(settings, must(json.Marshal(map[string]map[string][]string{
@@ -119,7 +131,7 @@ func sandboxRuntime() way {
 	return prefixed("srt", dir, "srt", "--settings", settings, "--")
 }
 
-// ways returns os/exec first. It leaves out, and says so, each that does not work here.
+// ways returns os/exec first, and then each other way that works here.
 func ways() []way {
 	all := []way{prefixed("os/exec", workspace(false)), bubblewrap()}
 	for _, engine := range linux.Engines() {
@@ -134,6 +146,11 @@ func ways() []way {
 	if *isolated {
 		all = append(all, codex(), sandboxRuntime())
 	}
+	return working(all)
+}
+
+// working leaves out, and says so, each way that does not work here.
+func working(all []way) []way {
 	return slices.DeleteFunc(all, func(w way) bool {
 		err := w.run("/bin/true")
 		if err != nil {
