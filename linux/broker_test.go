@@ -203,10 +203,10 @@ func TestBrokerActsAsTheCommandsUser(t *testing.T) {
 func TestWhatTheBrokerCannotPlaceIsRefused(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, b linux.Backend) {
 		for allowed, refused := range map[string]string{
-			`socket(AF_UNIX).bind("own")`:          `os.mkdir("d"); os.chdir("d"); os.rmdir("../d"); socket(AF_UNIX).bind("../.codex")`,
-			`socket(AF_UNIX).bind("./own")`:        `ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); socket(AF_UNIX).bind(".codex")`,
-			`open("/proc/self/fd/%d" % gone, "w")`: `open("/proc/%d/fd/%d" % (os.getpid(), gone), "w")`,
-			`os.truncate("own", 512)`:              `os.truncate("own", 513)`,
+			`socket(AF_UNIX).bind("own")`:                       `os.mkdir("d"); os.chdir("d"); os.rmdir("../d"); socket(AF_UNIX).bind("../.codex")`,
+			`socket(AF_UNIX).bind("./own")`:                     `ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); socket(AF_UNIX).bind(".codex")`,
+			`open("/proc/%d/fd/%d" % (os.getpid(), gone), "w")`: `import subprocess; open("/proc/%d/fd/0" % subprocess.Popen(["sleep", "1"], stdin=gone).pid, "w")`,
+			`os.truncate("own", 512)`:                           `os.truncate("own", 513)`,
 		} {
 			tree := testbed.NewTree(t)
 			python := func(code string) error {

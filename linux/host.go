@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -85,6 +86,12 @@ func notifierFlags(h recipe.Host) uint64 {
 		flags |= restartBeforeReceive
 	}
 	return flags
+}
+
+// hasSpareProcessor reports whether the broker could poll without taking time from a command.
+// Go lowers GOMAXPROCS where a cgroup rations processor time.
+func hasSpareProcessor() bool {
+	return runtime.NumCPU() > 1 && runtime.GOMAXPROCS(0) >= runtime.NumCPU()
 }
 
 // onNineP returns a writable path of p's that is on 9P, if there is one.

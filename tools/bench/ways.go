@@ -115,11 +115,10 @@ func codex() way {
 	return prefixed("codex sandbox", workspace(false), program, "sandbox", "-c", `sandbox_mode="workspace-write"`, "--")
 }
 
-// kernelOnly has no supervisor, so no call of the command waits for another process.
+// kernelOnly has no file call wait for a supervisor.
 func kernelOnly() way {
 	dir := workspace(false)
-	p, backend := profile.Workspace(dir).Witness(profile.WitnessOff), linux.Backend{Placeholders: true}
-	return cold("kernel-only", dir, sandexec.Runner{Profile: p, Chain: middleware.Default().Replace(middleware.Transform(backend))})
+	return cold("kernel-only", dir, runner(linux.Native, profile.Workspace(dir).KernelOnly()))
 }
 
 func sandboxRuntime() way {

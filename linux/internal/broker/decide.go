@@ -35,6 +35,13 @@ func (b *Files) serveFileCall(r *request) error {
 	if err != nil {
 		return err
 	}
+	if r.name, err = b.readName(c.At); err != nil {
+		return err
+	}
+	r.name.Resolve, r.name.Creates = c.Resolve, c.OpensWith(syscall.O_CREAT)
+	if b.createAtOnce(r, args.how) {
+		return nil
+	}
 	if err := b.findTargets(r); err != nil {
 		if b.isPlainlyMissing(r, err) {
 			b.answerMissing(r)
@@ -69,7 +76,7 @@ func (b *Files) leaveToKernel(r *request) {
 		b.refer(Referral{Call: *r.Call})
 		return
 	}
-	b.listener.Answer(r.ID, notify.Continue)
+	b.answer(r, notify.Continue)
 }
 
 // setsID reports whether c asks for a setuid or setgid mode.
@@ -118,16 +125,12 @@ func (b *Files) mustPerform(r *request, writer wire.Writer) bool {
 }
 
 // findTargets fills in r.at, and r.to if the call has a second path.
-func (b *Files) findTargets(r *request) error {
+func (b *Files) findTargets(r *request) (err error) {
 	c := &r.file
-	name, err := b.readName(c.At)
-	if err != nil {
-		return err
-	}
+	name := r.name
 	if name.Text == "" && !c.TakesEmptyName() {
 		return syscall.ENOENT
 	}
-	name.Resolve, name.Creates = c.Resolve, c.OpensWith(syscall.O_CREAT)
 	if r.at, err = b.finder.Find(name, c.Lookup()); err != nil {
 		return err
 	}
@@ -137,7 +140,18 @@ func (b *Files) findTargets(r *request) error {
 	if !c.HasTwoPaths() {
 		return nil
 	}
-	if name, err = b.readName(c.To); err != nil {
+	if err = b.findSecondTarget(r); err != nil && c.Op == filecall.Rename {
+		// The kernel would have searched the first directory before it came to the second.
+		if _, firstErr := sys.Stat(r.at.Dir, ".", 0); firstErr != nil {
+			return firstErr
+		}
+	}
+	return err
+}
+
+func (b *Files) findSecondTarget(r *request) error {
+	name, err := b.readName(r.file.To)
+	if err != nil {
 		return err
 	}
 	if name.Text == "" {
@@ -159,7 +173,7 @@ func (b *Files) isPlainlyMissing(r *request, err error) bool {
 
 func (b *Files) answerMissing(r *request) {
 	if b.mayPerform(&r.file) {
-		b.listener.Answer(r.ID, notify.Result(syscall.ENOENT))
+		b.answer(r, notify.Result(syscall.ENOENT))
 	} else {
 		b.leaveToKernel(r)
 	}

@@ -26,9 +26,10 @@ type Files struct {
 
 	thread credentials
 	helper wire.Identity
-	// otherUsers is set once a command has been started with ids of its own.
-	otherUsers bool
-	umask      int
+	// Until one of these is set, root's commands all have the same identity.
+	otherUsers        bool // a command has been started with ids of its own
+	otherCapabilities bool // one has called capset
+	umasks            umasks
 	// boundSocket is set once a command has bound a socket to a path: see [Files.mayMoveSocket].
 	boundSocket bool
 }
@@ -40,16 +41,16 @@ func NewFiles(threads *Threads, listener notify.Listener, referrals, proc int) (
 	setup := threads.Setup
 	b := &Files{
 		Policy: &setup.Broker.Policy, threads: threads, listener: listener, referrals: referrals, proc: proc,
-		thread: credentials{setup: setup, extra: setup.Broker.Caps},
+		thread: credentials{setup: setup, extra: setup.Broker.Caps}, umasks: umasks{changing: map[int]uint64{}},
 	}
 	b.finder.OwnFiles = sys.AtFDCWD
 	if b.finder.Root, err = sys.Open(sys.AtFDCWD, "/", sys.OpenHow{Flags: sys.OPath}); err != nil {
 		return nil, err
 	}
 	if setup.OneShot {
-		b.queue = notify.NewQueue(listener, nil)
+		b.queue = notify.NewQueue(listener, nil, setup.Broker.MaySpin)
 	} else {
-		b.queue = notify.NewQueue(listener, b.ownerOf)
+		b.queue = notify.NewQueue(listener, b.ownerOf, setup.Broker.MaySpin)
 	}
 
 	groups, err := syscall.Getgroups()
@@ -59,6 +60,12 @@ func NewFiles(threads *Threads, listener notify.Listener, referrals, proc int) (
 	}
 	b.thread.now = &b.helper
 	return b, err
+}
+
+// Close makes the calls that nobody will serve fail, rather than wait.
+func (b *Files) Close() {
+	_ = syscall.Shutdown(b.referrals, syscall.SHUT_RDWR) // the supervisor then closes its copy of the listener
+	sys.Close(int(b.listener))
 }
 
 // ownerOf returns the tag that every process of a command inherits.
@@ -89,8 +96,23 @@ func (b *Files) ServeUntil(fd int) error {
 				return err
 			}
 		default:
-			b.serve(&n, -1)
+			b.serve(&n)
 		}
+	}
+}
+
+// serve sees to it that n gets an answer.
+func (b *Files) serve(n *notify.Call) {
+	switch {
+	case n.Number == syscall.SYS_UMASK:
+		b.serveUmask(n)
+	case n.Number == syscall.SYS_CAPSET:
+		b.otherCapabilities = true
+		b.listener.Answer(n.ID, notify.Continue)
+	case n.Number == syscall.SYS_BIND, filecall.Decode(n).Op != 0:
+		b.servePath(n, -1)
+	default:
+		b.refer(Referral{Call: *n})
 	}
 }
 
@@ -98,6 +120,7 @@ func (b *Files) ServeUntil(fd int) error {
 type request struct {
 	*notify.Call
 	file filecall.Call
+	name filecall.Name // at file.At
 	as   wire.Identity
 	// at and to are the targets of file.At and file.To.
 	at, to filecall.Target
@@ -105,16 +128,16 @@ type request struct {
 	lent bool
 }
 
-// serve sees to it that n gets an answer. The descriptor memory is the thread's
+func (r *request) close() {
+	r.at.Close()
+	r.to.Close()
+}
+
+// servePath serves a call that names a file. The descriptor memory is the thread's
 // /proc/ID/mem if the supervisor has just sent that, and otherwise -1.
-func (b *Files) serve(n *notify.Call, memory int) {
+func (b *Files) servePath(n *notify.Call, memory int) {
 	r := request{Call: n, file: filecall.Decode(n), at: filecall.NoTarget, to: filecall.NoTarget, lent: memory >= 0}
-	if r.file.Op == 0 && n.Number != syscall.SYS_BIND {
-		b.refer(Referral{Call: *n})
-		return
-	}
-	defer r.at.Close()
-	defer r.to.Close()
+	defer r.close()
 	if b.policy == nil { // many commands make no watched call, and should not pay for it
 		b.policy = newPolicy(b.Policy)
 	}
@@ -144,25 +167,16 @@ func (b *Files) actAsTask(r *request) (err error) {
 		return nil
 	case b.otherUsers:
 		r.as, err = b.finder.Task.Identity()
-	default:
+	case b.otherCapabilities:
 		r.as = b.helper
 		r.as.Caps, err = sys.EffectiveCapabilities(b.finder.Task.ID)
+	default:
+		r.as = b.helper
 	}
 	if err != nil {
 		return err
 	}
 	return b.thread.become(r.as)
-}
-
-// takeUmask gives the helper the task's umask. That is read for each call: to watch
-// for changes would let a signal fail a call to umask, which programs never check.
-func (b *Files) takeUmask() error {
-	status, err := b.finder.Task.Status()
-	if umask := int(status.Last("Umask", 8)); err == nil && umask != b.umask {
-		syscall.Umask(umask)
-		b.umask = umask
-	}
-	return err
 }
 
 // giveUp disposes of a call whose arguments could not be read, or its targets found.
@@ -187,6 +201,13 @@ func (b *Files) isCertain(r *request, err error) bool {
 	}
 	// The broker may lack a right in /proc that the task has.
 	return err != syscall.EACCES && err != syscall.EPERM || b.isWithheld(&r.file)
+}
+
+// answer closes r's targets first. One may be the very file that the command has open, and
+// a lock on that must not outlive the command's close.
+func (b *Files) answer(r *request, a notify.Answer) {
+	r.close()
+	b.listener.Answer(r.ID, a)
 }
 
 // referWith has the supervisor look for a denial in r, and then give an answer.

@@ -32,7 +32,7 @@ func (b *Files) receiveMemory() error {
 		b.listener.Answer(r.ID, notify.Result(syscall.ENFILE))
 		return nil
 	}
-	b.serve(&r.Call, memory)
+	b.servePath(&r.Call, memory)
 	b.finder.Task.Reset(b.proc, int(r.Thread))
 	b.memories.keep(&b.finder.Task, memory)
 	return nil

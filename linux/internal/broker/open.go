@@ -9,7 +9,34 @@ import (
 	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/linux/internal/notify"
 	"github.com/sandexec/sandexec/linux/internal/sys"
+	"github.com/sandexec/sandexec/linux/internal/wire"
 )
+
+// createAtOnce is the short way for the commonest call: an open that makes a new file by a
+// path with no link. One system call then walks and creates. It reports false, having done
+// nothing, if r is any other call.
+func (b *Files) createAtOnce(r *request, how sys.OpenHow) (done bool) {
+	if !r.name.Creates {
+		return false
+	}
+	target, err := b.finder.FindUnwalked(r.name)
+	if err != nil {
+		return false
+	}
+	defer target.Close()
+	if v := b.policy.judge(target.Path); !v.writable || v.writer < wire.BrokerCreates || b.takeUmask() != nil || !b.listener.Waiting(r.ID) {
+		return false
+	}
+	fd, err := sys.Open(target.Dir, target.Name, sys.OpenHow{Flags: how.Flags | syscall.O_EXCL, Mode: how.Mode, Resolve: sys.ResolveNoSymlinks})
+	if err != nil {
+		return false
+	}
+	if r.name.Dir != sys.AtFDCWD {
+		target.Close() // see [Files.answer]
+	}
+	b.answer(r, b.listener.MoveFile(r.ID, fd, how.Flags))
+	return true
+}
 
 // open opens r's target and answers the call, unless it returns an error.
 func (b *Files) open(r *request, args *arguments) error {
@@ -52,16 +79,16 @@ func (b *Files) create(r *request, dir int, name string, how sys.OpenHow) error 
 		b.queue.Push(r.Call) // another process was quicker, so the call starts again
 		return nil
 	}
-	answerOpen(b.listener, r.ID, fd, how.Flags, err)
+	b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
 	return nil
 }
 
-func answerOpen(l notify.Listener, id uint64, fd int, flags uint64, err error) {
+// moveFile returns the answer to an open whose result is fd or err.
+func moveFile(l notify.Listener, id uint64, fd int, flags uint64, err error) notify.Answer {
 	if err != nil {
-		l.Answer(id, notify.Result(err))
-		return
+		return notify.Result(err)
 	}
-	l.Answer(id, l.MoveFile(id, fd, flags))
+	return l.MoveFile(id, fd, flags)
 }
 
 // openExisting first opens the file in a way that cannot wait, which nearly always works.
@@ -99,7 +126,7 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 			sys.Close(fd)
 		}
 	}
-	answerOpen(b.listener, r.ID, fd, how.Flags, err)
+	b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
 	return nil
 }
 

@@ -38,7 +38,7 @@ func (b *Files) perform(r *request, args *arguments) error {
 	if movesSocket && err == nil {
 		b.referWith(r, notify.Result(nil))
 	} else {
-		b.listener.Answer(r.ID, notify.Result(err))
+		b.answer(r, notify.Result(err))
 	}
 	return nil
 }

@@ -11,11 +11,14 @@ import (
 	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/linux/internal/notify"
 	"github.com/sandexec/sandexec/linux/internal/sys"
+	"github.com/sandexec/sandexec/linux/internal/text"
 )
 
 const (
 	// signalInterval is how often a waiting command is checked for a signal, in nanoseconds.
 	signalInterval = 10e6
+	// maxLooks bounds the checks for which a signal may stay pending for some other thread.
+	maxLooks = 10
 	// errRestart is the kernel's ERESTARTSYS. On the way back to the command it becomes
 	// EINTR or a new try, as the signal's handler asks, provided that a signal is pending.
 	errRestart = syscall.Errno(512)
@@ -35,6 +38,9 @@ type waitingCall struct {
 	path     []byte // to file, as a C string
 	task     *filecall.Task
 	process  int // the id of the task's
+
+	// looks counts how often running a signal has been pending for the task's whole process.
+	looks int
 
 	finished     atomic.Bool
 	interruption atomic.Uintptr // the errno with which to end the call early
@@ -67,7 +73,7 @@ func (w *waitingCall) run(err error) {
 	if w.truncates {
 		w.listener.Answer(w.id, notify.Result(err))
 	} else {
-		answerOpen(w.listener, w.id, fd, w.how.Flags, err)
+		w.listener.Answer(w.id, moveFile(w.listener, w.id, fd, w.how.Flags, err))
 	}
 }
 
@@ -88,12 +94,12 @@ func (w *waitingCall) watch(thread int) {
 	pidfd, _ := sys.Call(sys.PidfdOpen, uintptr(w.process), 0, 0, 0, 0) // without it a death is noticed later
 	defer sys.Close(pidfd)
 	var errno syscall.Errno
-	for shared := uint64(0); errno == 0; {
-		_ = sys.Poll([]sys.PollFD{{FD: int32(pidfd), Events: sys.PollIn}}, &syscall.Timespec{Nsec: signalInterval})
+	for errno == 0 {
+		_, _ = sys.Poll([]sys.PollFD{{FD: int32(pidfd), Events: sys.PollIn}}, &syscall.Timespec{Nsec: signalInterval})
 		if w.finished.Load() {
 			return
 		}
-		errno, shared = w.reasonToStop(shared)
+		errno = w.reasonToStop()
 	}
 	// Go's handler has the kernel restart the call, which then fails on the empty path.
 	w.interruption.Store(uintptr(errno))
@@ -101,22 +107,37 @@ func (w *waitingCall) watch(thread int) {
 	_ = syscall.Tgkill(syscall.Getpid(), thread, syscall.SIGURG)
 }
 
-// reasonToStop returns the error with which to end the call, or 0. It is given the signals
-// that were pending for the whole process at the last look, and returns those that are now.
-func (w *waitingCall) reasonToStop(before uint64) (_ syscall.Errno, shared uint64) {
+// reasonToStop returns the error with which to end the call, or 0.
+func (w *waitingCall) reasonToStop() syscall.Errno {
 	if !w.listener.Waiting(w.id) {
-		return syscall.EINTR, 0
+		return syscall.EINTR
 	}
 	status, _ := w.task.ReadFile("status") // without it there is no signal to be seen
 	blocked := status.Last("SigBlk", 16)
 	own, shared := status.Last("SigPnd", 16)&^blocked, status.Last("ShdPnd", 16)&^blocked
-	switch {
-	case own != 0, shared != 0 && status.Last("Threads", 10) == 1:
-		return errRestart, 0
-	case shared&before != 0:
-		// No other thread has taken the signal, so it must be meant for this one. If it is
-		// not, errRestart would reach the program as it is.
-		return syscall.EINTR, 0
+	if w.looks++; shared == 0 {
+		w.looks = 0
 	}
-	return 0, shared
+	switch {
+	case own != 0, shared != 0 && w.isOnlyTaker(shared):
+		return errRestart
+	case w.looks >= maxLooks:
+		// The signal is most likely the task's. If not, errRestart would reach the program as it is.
+		return syscall.EINTR
+	}
+	return 0
+}
+
+// isOnlyTaker reports whether the kernel must have chosen the task to handle one of the
+// signals that are pending for its process. A chosen thread does not go on sleeping.
+func (w *waitingCall) isOnlyTaker(signals uint64) bool {
+	threads, err := w.task.List("task")
+	for _, id := range threads {
+		status, _ := w.task.ReadFile("task/" + strconv.Itoa(id) + "/status")
+		if id != w.task.ID && !text.Contains(string(status), "\nState:\tS") {
+			signals &= status.Last("SigBlk", 16)
+		}
+	}
+	status, _ := w.task.ReadFile("status") // another thread may have taken them meanwhile
+	return err == nil && signals&status.Last("ShdPnd", 16) != 0
 }

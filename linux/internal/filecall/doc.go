@@ -4,7 +4,7 @@
 // [Decode] turns the registers of a call into a [Call]. A [Task] reads its path from
 // the command's memory, as a [Name]. A [Finder] then has the kernel walk that path
 // from the command's own directory, and returns a [Target]: descriptors to act on,
-// and a path to judge. Nothing is kept from one call to the next.
+// and a path to judge. Nothing about a path is kept from one call to the next.
 //
 // The helper imports this package, so it keeps to the helper's imports.
 package filecall

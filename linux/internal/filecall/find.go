@@ -83,12 +83,24 @@ type Finder struct {
 // thread. A missing last name is no error. If a directory on the way is missing,
 // the error is ENOENT, and the target may still have the Path that it would have had.
 func (f *Finder) Find(name Name, lookup Lookup) (Target, error) {
+	if name.Text == "" {
+		return f.withPath(wholeFile(f.Task.Locate(name.Dir)))
+	}
+	if fd, ok := ownDescriptor(name); ok && lookup == Follow && f.Step == nil {
+		if file, err := f.Task.Locate(fd); err == nil {
+			return f.withPath(wholeFile(file, nil))
+		}
+	}
+
 	w := walk{Finder: f, resolve: name.Resolve &^ sys.ResolveCached, creates: name.Creates}
 	start := f.Root
 	if !path.IsAbs(name.Text) || w.isScoped() {
 		var err error
-		if start, err = f.Task.Locate(name.Dir); err != nil {
+		if start, err = f.Task.locateDirectory(name.Dir); err != nil {
 			return NoTarget, err
+		}
+		if way, last := splitLast(name.Text); way == "" && lookup == ParentOnly {
+			return f.withPath(Target{Dir: start, Name: last, File: -1}, nil) // there is nothing to walk
 		}
 		defer sys.Close(start)
 	}
@@ -98,25 +110,63 @@ func (f *Finder) Find(name Name, lookup Lookup) (Target, error) {
 			target.Path = path.Join(dir, name.Text)
 		}
 	}
-	if err != nil {
-		return target, err
-	}
-	if target.Path, err = f.pathOfTarget(&target); err != nil {
-		target.Close()
-		return NoTarget, err
-	}
-	return target, nil
+	return f.withPath(target, err)
 }
 
-func (f *Finder) pathOfTarget(t *Target) (string, error) {
-	if t.Dir < 0 {
-		return f.PathOf(t.File)
+// FindUnwalked returns the target that name has if there is no link on its way, and leaves
+// the walk to the open that follows, which must have RESOLVE_NO_SYMLINKS. The target's Name
+// is then the whole path from its Dir. It fails for a path that is not plain.
+func (f *Finder) FindUnwalked(name Name) (Target, error) {
+	if name.Resolve != 0 || name.Text != path.Clean(name.Text) || text.HasPrefix(name.Text, "..") {
+		return NoTarget, ErrUnknown
 	}
-	dir, err := f.PathOf(t.Dir)
-	if err == nil && !path.IsAbs(dir) {
-		err = syscall.ENOTDIR
+	if path.IsAbs(name.Text) {
+		root, err := sys.Duplicate(f.Root)
+		return Target{Path: name.Text, Dir: root, Name: relative(name.Text), File: -1}, err
 	}
-	return path.Join(dir, t.Name), err
+	start, err := f.Task.locateDirectory(name.Dir)
+	return f.withPath(Target{Dir: start, Name: name.Text, File: -1}, err)
+}
+
+// ownDescriptor returns N if name is /proc/self/fd/N. That is how the C library changes the
+// mode of a file without following a link, so it is worth sparing the walk.
+func ownDescriptor(name Name) (fd int32, ok bool) {
+	const prefix = "/proc/self/fd/"
+	if name.Resolve != 0 || !text.HasPrefix(name.Text, prefix) {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(name.Text[len(prefix):], 10, 31)
+	return int32(n), err == nil && strconv.Itoa(int(n)) == name.Text[len(prefix):]
+}
+
+// withPath fills in t.Path, unless err is set.
+func (f *Finder) withPath(t Target, err error) (Target, error) {
+	switch {
+	case err != nil:
+		return t, err
+	case t.Dir < 0:
+		t.Path, err = f.PathOf(t.File)
+	default:
+		t.Path, err = f.PathOf(t.Dir)
+		if err == nil && !path.IsAbs(t.Path) {
+			err = syscall.ENOTDIR
+		}
+		t.Path = join(t.Path, t.Name)
+	}
+	if err != nil {
+		t.Close()
+		return NoTarget, err
+	}
+	return t, nil
+}
+
+// join is path.Join for a clean directory and a name that is clean but for its end. It is on the path of every call,
+// and spares most the cleaning.
+func join(dir, name string) string {
+	if dir == "/" || name == "." || name == ".." || text.HasSuffix(name, "/") {
+		return path.Join(dir, name)
+	}
+	return dir + "/" + name
 }
 
 // PathOf returns the real path of an open file, as the sandbox has it. For a

@@ -25,9 +25,10 @@ type Task struct {
 	// process_vm_readv, and otherwise -1.
 	Memory int
 
-	proc   int           // the host's /proc
-	status procfile.File // once it has been read
-	buf    [sys.PathMax]byte
+	proc    int           // the host's /proc
+	status  procfile.File // once it has been read
+	handles handles
+	buf     [sys.PathMax]byte
 }
 
 // Reset makes t stand for the thread id, given a descriptor of the host's /proc.
@@ -114,6 +115,18 @@ func (t *Task) Locate(fd int32) (int, error) {
 	}
 	return file, err
 }
+
+// locateDirectory is Locate for the descriptor at which a path starts. It may return the
+// task's own open file.
+func (t *Task) locateDirectory(fd int32) (int, error) {
+	if dir, ok := t.handles.directory(t.proc, t.ID, fd); ok {
+		return dir, nil
+	}
+	return t.Locate(fd)
+}
+
+// Close frees what t keeps between calls.
+func (t *Task) Close() { t.handles.close() }
 
 // Read returns a copy of exactly size bytes of the task's memory.
 func (t *Task) Read(address, size uint64) ([]byte, error) {

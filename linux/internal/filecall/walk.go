@@ -37,8 +37,8 @@ func (w *walk) find(start int, name string, lookup Lookup) (Target, error) {
 	way, last := splitLast(name)
 	namesDirectory := text.HasSuffix(name, "/") || last == ".." && w.isScoped()
 	switch {
-	case name == "":
-		return wholeFile(sys.Duplicate(start))
+	case name == "": // the text of a link
+		return NoTarget, syscall.ENOENT
 	case namesDirectory && w.creates && lookup != passThrough:
 		return NoTarget, ErrUnknown // the call fails, and the kernel knows with which error
 	case namesDirectory && lookup != ParentOnly:

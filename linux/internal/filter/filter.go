@@ -64,6 +64,7 @@ const (
 	Addresses Name = "addresses" // connect and bind
 	Datagrams Name = "datagrams"
 	Reads     Name = "reads"
+	Identity  Name = "identity" // changes of what a broker must copy
 	Listens   Name = "listens"
 )
 

@@ -66,10 +66,10 @@ func TestJoiningLosesNoRefusal(t *testing.T) {
 // Only the cookie, whole and in its place, spares a call its notification.
 func TestExempting(t *testing.T) {
 	withProgram(t, func(goarch string) string { return filter.Exempting(notifier(goarch), cookie) }, func(m machine) {
-		m.expect(allow, "mkdirat", 0, 0, 0, 0, 0, cookie)
-		m.expect(notify, "mkdirat", cookie, cookie, cookie, cookie, cookie, 0)
+		m.expect(allow, "mknodat", 0, 0, 0, 0, 0, cookie)
+		m.expect(notify, "mknodat", cookie, cookie, cookie, cookie, cookie, 0)
 		for bit := range 64 {
-			m.expect(notify, "mkdirat", 0, 0, 0, 0, 0, cookie^uint64(1)<<bit)
+			m.expect(notify, "mknodat", 0, 0, 0, 0, 0, cookie^uint64(1)<<bit)
 		}
 		m.expect(enosys, "clone3", 0, 0, 0, 0, 0, cookie)
 		m.expect(allow, "read")

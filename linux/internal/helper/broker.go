@@ -67,43 +67,43 @@ func (b *brokers) prepare() error {
 
 func (b *brokers) serveSockets() {
 	jobs := <-b.jobs
+	defer sys.Close(int(jobs.listener))
+	defer sys.Close(jobs.socket)
 	broker.ServeSockets(&b.threads, jobs.listener, &wire.Conn{FD: jobs.socket}, b.proc)
 }
 
 // start adds the supervisor's ends of the brokers' sockets to theirs, which has the listener.
 func (b *brokers) start(theirs *descriptors) error {
 	s := b.threads.Setup
-	listener, err := sys.Duplicate((*theirs)[0])
-	if err != nil {
-		return err
-	}
 	if s.Broker.Files {
-		referrals, err := connectTo(theirs, syscall.SOCK_SEQPACKET)
+		listener, referrals, err := connectTo(theirs, syscall.SOCK_SEQPACKET)
 		if err != nil {
 			return err
 		}
-		if b.files, err = broker.NewFiles(&b.threads, notify.Listener(listener), referrals, b.proc); err != nil {
+		if b.files, err = broker.NewFiles(&b.threads, listener, referrals, b.proc); err != nil {
 			return err
 		}
 	}
 	if s.Broker.Sockets {
-		jobs, err := connectTo(theirs, syscall.SOCK_STREAM)
+		listener, jobs, err := connectTo(theirs, syscall.SOCK_STREAM)
 		if err != nil {
 			return err
 		}
-		b.jobs <- socketJobs{notify.Listener(listener), jobs}
+		b.jobs <- socketJobs{listener, jobs}
 	}
 	return nil
 }
 
-// connectTo adds one end of a new socket pair to theirs, and returns the other.
-func connectTo(theirs *descriptors, kind int) (int, error) {
+// connectTo adds one end of a new socket pair to theirs. It returns the other, and a copy
+// of the listener.
+func connectTo(theirs *descriptors, kind int) (_ notify.Listener, socket int, err error) {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, kind|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return -1, err
+		return -1, -1, err
 	}
 	*theirs = append(*theirs, pair[1])
-	return pair[0], nil
+	listener, err := sys.Duplicate((*theirs)[0])
+	return notify.Listener(listener), pair[0], err
 }
 
 // serveFilesUntil serves file calls until fd can be read. If there are none to serve it

@@ -197,7 +197,7 @@ func (c *command) tie() (errno syscall.Errno) {
 //go:nosplit
 //go:norace
 func (c *command) inherit() (errno syscall.Errno) {
-	errno = raw(syscall.SYS_UMASK, uintptr(c.Umask), 0, 0)
+	errno = errnoOf(trapWithCookie(syscall.SYS_UMASK, uintptr(c.Umask), 0, 0, sys.Cookie))
 	if errno == 0 {
 		errno = raw(syscall.SYS_SETRLIMIT, syscall.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&c.openFiles)), 0)
 	}

@@ -107,6 +107,9 @@ func (s *sandbox) serve(conn *wire.Conn, scratch []int) int {
 	}
 	s.sockets.close()
 	s.listener.close()
+	if s.Broker.Files {
+		defer s.brokers.files.Close()
+	}
 	for {
 		if s.serveFilesUntil(conn.FD) != nil {
 			return 1

@@ -73,11 +73,10 @@ func (s *sandbox) start(c *command) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err = s.serveFilesUntil(pipe[0]); err == nil {
-		_, err = syscall.Read(pipe[0], []byte{0}) // signals are blocked
-	}
-	if err != nil { // the command may still be using c and its stack, so there can be no next
-		syscall.Exit(1)
+	serveErr := s.serveFilesUntil(pipe[0])
+	_, _ = syscall.Read(pipe[0], []byte{0}) // only its end can come, since signals are blocked
+	if serveErr != nil {
+		return pid, fail(stepBroker, "", serveErr)
 	}
 	return pid, fail(commandSteps[c.step], "", check(c.errno))
 }

@@ -23,6 +23,7 @@ const maxOwners = 4096
 // busy processes would get fifty turns for each of its neighbour's.
 type Queue struct {
 	listener Listener
+	waiter   waiter
 	ownerOf  func(thread int) uint64
 	owners   map[uint32]uint64 // a stale one costs only a turn
 	lines    []line            // whose turn is next comes first
@@ -38,11 +39,11 @@ type line struct {
 
 // NewQueue returns the queue for l. The function ownerOf says which command a thread
 // belongs to. It is nil if there is only one command.
-func NewQueue(l Listener, ownerOf func(thread int) uint64) *Queue {
-	// The thread and its server then take turns on one processor, which saves a third
-	// of a round trip. Kernels before 6.6 refuse.
-	_, _, _ = syscall.Syscall(syscall.SYS_IOCTL, uintptr(l), ioctlSetFlags, flagSyncWakeUp)
-	return &Queue{listener: l, ownerOf: ownerOf, owners: map[uint32]uint64{}}
+// With maySpin, the queue may keep an idle processor busy while calls come in a burst.
+func NewQueue(l Listener, ownerOf func(thread int) uint64, maySpin bool) *Queue {
+	q := &Queue{listener: l, waiter: waiter{listener: l, maySpin: maySpin}, ownerOf: ownerOf, owners: map[uint32]uint64{}}
+	q.waiter.shareProcessor(true)
+	return q
 }
 
 // Next waits for a call, stores it in c, and returns -1. If one of the descriptors
@@ -54,11 +55,12 @@ func (q *Queue) Next(c *Call, others ...int) (ready int, err error) {
 		q.polled = append(q.polled, sys.PollFD{FD: int32(fd), Events: sys.PollIn})
 	}
 	for {
-		var timeout *syscall.Timespec
-		if len(q.lines) > 0 {
-			timeout = new(syscall.Timespec)
+		if len(q.lines) == 0 {
+			err = q.waiter.wait(q.polled)
+		} else {
+			_, err = sys.Poll(q.polled, new(syscall.Timespec))
 		}
-		if err := sys.Poll(q.polled, timeout); err != nil {
+		if err != nil {
 			return -1, err
 		}
 		for _, other := range q.polled[1:] {

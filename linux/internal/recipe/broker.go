@@ -29,6 +29,7 @@ func (r *Recipe) brokerFiles() {
 	r.Filters = append(r.Filters, filter.NoUnbrokered)
 	r.watch(filter.Writes)
 	r.watch(filter.Addresses) // a bind makes a name
+	r.watch(filter.Identity)
 	if r.Broker.Policy.Reads {
 		r.watch(filter.Reads)
 	}

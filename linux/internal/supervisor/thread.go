@@ -46,6 +46,7 @@ func (in *inspector) turnTo(t thread) (err error) {
 func (in *inspector) thread() thread { return thread(in.Task.ID) }
 
 func (in *inspector) close() {
+	in.Task.Close()
 	sys.Close(in.proc)
 	sys.Close(in.OwnFiles)
 	sys.Close(in.Root)

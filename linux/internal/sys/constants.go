@@ -7,9 +7,10 @@ import "syscall"
 // The kernel's constants, under its names but for the case. A test compares them
 // with golang.org/x/sys/unix.
 const (
-	PidfdOpen = 434
-	Openat2   = 437
-	Fchmodat2 = 452
+	PidfdOpen  = 434
+	Openat2    = 437
+	PidfdGetfd = 438
+	Fchmodat2  = 452
 
 	AtFDCWD           = -100
 	AtSymlinkNofollow = 0x100
@@ -34,6 +35,8 @@ const (
 	UtimeNow       = 1<<30 - 1
 	PathMax        = 4096
 	ProcSuperMagic = 0x9fa0
+
+	PidfdThread = syscall.O_EXCL
 
 	PollIn  = 0x1
 	PollHup = 0x10

@@ -17,18 +17,22 @@ var Cookie uintptr
 //
 //go:uintptrescapes
 func Call(number, a, b, c, d, e uintptr) (int, error) {
-	result, _, errno := syscall.Syscall6(number, a, b, c, d, e, Cookie)
+	return result(syscall.Syscall6(number, a, b, c, d, e, Cookie))
+}
+
+func result(value, _ uintptr, errno syscall.Errno) (int, error) {
 	if errno != 0 {
 		return -1, errno
 	}
-	return int(result), nil
+	return int(value), nil
 }
 
 // CString returns s, which has no NUL, as the kernel takes a string.
-func CString(s string) unsafe.Pointer {
-	terminated := make([]byte, len(s)+1)
-	copy(terminated, s)
-	return unsafe.Pointer(&terminated[0])
+func CString(s string) unsafe.Pointer { return terminate(s, make([]byte, 0, len(s)+1)) }
+
+// terminate is CString with a buffer. One on the stack spares the frequent calls an allocation.
+func terminate(s string, buf []byte) unsafe.Pointer {
+	return unsafe.Pointer(&append(append(buf, s...), 0)[0])
 }
 
 // OpenHow is the argument of openat2.
@@ -37,7 +41,8 @@ type OpenHow struct{ Flags, Mode, Resolve uint64 }
 // Open is openat2. The descriptor is always close-on-exec.
 func Open(dir int, path string, how OpenHow) (int, error) {
 	how.Flags |= syscall.O_CLOEXEC
-	return Call(Openat2, uintptr(dir), uintptr(CString(path)), uintptr(unsafe.Pointer(&how)), unsafe.Sizeof(how), 0)
+	name := terminate(path, make([]byte, 0, 160))
+	return result(syscall.Syscall6(Openat2, uintptr(dir), uintptr(name), uintptr(unsafe.Pointer(&how)), unsafe.Sizeof(how), 0, Cookie))
 }
 
 // Close closes fd, unless it is negative. The kernel frees it even after an error.
@@ -54,7 +59,8 @@ func Duplicate(fd int) (int, error) {
 
 // Readlink returns the target of a link, using buf, which has room for any path.
 func Readlink(dir int, path string, buf []byte) (string, error) {
-	n, err := Call(syscall.SYS_READLINKAT, uintptr(dir), uintptr(CString(path)), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), 0)
+	name := terminate(path, make([]byte, 0, 16))
+	n, err := result(syscall.Syscall6(syscall.SYS_READLINKAT, uintptr(dir), uintptr(name), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), 0, 0))
 	return string(buf[:max(n, 0)]), err
 }
 
@@ -97,15 +103,13 @@ type PollFD struct {
 	Events, Ready int16
 }
 
-// Poll waits until one of fds is ready or, unless it is nil, until the timeout.
-func Poll(fds []PollFD, timeout *syscall.Timespec) error {
+// Poll waits until one of fds is ready or, unless it is nil, until the timeout. It returns
+// how many are ready.
+func Poll(fds []PollFD, timeout *syscall.Timespec) (int, error) {
 	for {
-		_, _, errno := syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(timeout)), 0, 0, 0)
-		if errno == 0 {
-			return nil
-		}
-		if errno != syscall.EINTR {
-			return errno
+		ready, err := result(syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(timeout)), 0, 0, 0))
+		if err != syscall.EINTR {
+			return ready, err
 		}
 	}
 }

@@ -14,6 +14,8 @@ type Broker struct {
 	// that Policy leaves to it.
 	Files  bool
 	Policy Policy
+	// MaySpin lets it poll for the next call while they come in a burst.
+	MaySpin bool
 	// Sockets has the helper perform [Job]s.
 	Sockets    bool
 	OwnNetwork bool // for the sockets that it makes
@@ -77,7 +79,7 @@ type Fold struct{ From, To uint32 }
 
 func (b *Broker) code(c *codec.Coder) {
 	p := &b.Policy
-	codec.Each(c, codec.Flag, &b.Files, &b.Sockets, &b.OwnNetwork, &b.Root, &p.Reads, &p.Metadata, &p.Truncation)
+	codec.Each(c, codec.Flag, &b.Files, &b.MaySpin, &b.Sockets, &b.OwnNetwork, &b.Root, &p.Reads, &p.Metadata, &p.Truncation)
 	codec.Number(c, &b.Caps)
 	layer(c, &b.Layer)
 	codec.Text(c, &p.SharedMemory)

@@ -32,6 +32,7 @@ func table() map[filter.Name]rules {
 			refuse("open", lacks(1, unix.O_PATH)), refuse("openat", lacks(2, unix.O_PATH)), refuse("execve"),
 		},
 		filter.Addresses: all("connect", "bind"),
+		filter.Identity:  all("umask", "capset"),
 		filter.Listens:   all("listen"),
 
 		filter.NoUnixSockets:   append(noUnixDatagrams("socketpair"), refuse("socket", is(0, unix.AF_UNIX))),
