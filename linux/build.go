@@ -45,7 +45,7 @@ func (a *attempt) open(ctx context.Context, oneShot bool) (s *sandbox, err error
 	if paths := s.placeholders.Paths(); paths != nil {
 		s.report.Notes = append(slices.Clip(s.report.Notes), fmt.Sprintf("empty directories stand in for %q until the sandbox ends", paths))
 		if s.misleadsGo = misleadsGo(paths); s.misleadsGo {
-			s.report.Notes = append(s.report.Notes, "GOFLAGS has -buildvcs=false, since the go command would take the empty .git for a repository")
+			s.report.Notes = append(s.report.Notes, "outside a repository GOFLAGS has -buildvcs=false, since the go command would take the empty .git for a repository")
 		}
 	}
 	return s, nil

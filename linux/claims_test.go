@@ -32,11 +32,13 @@ func wantOnlyUnconfined(t *testing.T, p profile.Profile, code string) {
 	})
 }
 
-// With namespaces there is then no broker, so only mounts guard them.
+// With namespaces there is then no broker, so only mounts guard them. Root would have one
+// for the sake of openat2, but for Placeholders.
 func TestCarveOutsWithNoNameMissing(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, b linux.Backend) {
 		tree := testbed.NewTree(t, ".git/config", ".agents -> real", "real/file", ".codex/", "a/ro/", "free/", "file")
 		in := tree.Path
+		b.Placeholders = true
 		expect(t, with(b, profile.Workspace(string(tree)).Read(in("a/ro"))),
 			allow(testbed.Append, in("file")), refuse(testbed.Append, in(".git/config")), refuse(testbed.Append, in("real/file")),
 			allow(testbed.Move, in("free")), refuse(testbed.Move, in("a")), refuse(testbed.Move, in(".agents")))

@@ -101,7 +101,7 @@ func TestFaultAtEachStep(t *testing.T) {
 		"Landlock ENOSYS": {fault{Call: unix.SYS_LANDLOCK_RESTRICT_SELF, Errno: unix.ENOSYS}, "unavailable=true"},
 		"seccomp":         {prctl(unix.PR_SET_SECCOMP), "supervisor"},
 		"verify":          {always(unix.SYS_STATX), "examine"},
-		"fork":            {fault{Call: unix.SYS_CLONE, Mask: unix.CLONE_PARENT | unix.CLONE_VFORK, Value: unix.CLONE_PARENT | unix.CLONE_VFORK, Errno: unix.EAGAIN}, "fork"},
+		"open files":      {fault{Call: unix.SYS_SETRLIMIT, Mask: all, Value: unix.RLIMIT_NOFILE, Errno: unix.EIO}, "limits"},
 		"core limit":      {fault{Call: unix.SYS_SETRLIMIT, Mask: all, Value: unix.RLIMIT_CORE, Errno: unix.EIO}, "limits"},
 	} {
 		for _, warm := range []bool{false, true} {

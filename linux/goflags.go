@@ -27,7 +27,7 @@ func misleadsGo(placeholders []string) bool {
 }
 
 func inRepository(dir string) bool {
-	for above := range pathtree.Up(dir) {
+	for above := range pathtree.Up(filepath.Clean(dir)) {
 		dotGit := filepath.Join(above, ".git")
 		if info, err := os.Stat(dotGit); err == nil && info.Mode().IsRegular() {
 			return true // a worktree or a submodule
@@ -42,6 +42,9 @@ func inRepository(dir string) bool {
 // withoutVersionStamp returns env with -buildvcs=false in front of the go command's flags,
 // where any that the user has set can override it.
 func withoutVersionStamp(env []string, p *profile.Resolved) []string {
+	if environ.Get(env, "PATH") == "" {
+		return env // the go command would find no git to ask
+	}
 	flags := environ.Get(env, "GOFLAGS")
 	if flags == "" {
 		flags = savedGoFlags(env, p)

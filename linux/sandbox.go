@@ -72,7 +72,7 @@ func (s *sandbox) start(ctx context.Context, spawn *spawn) (*launch.Child, error
 	if err != nil {
 		return nil, err
 	}
-	if s.misleadsGo {
+	if s.misleadsGo && !inRepository(spawn.Dir) {
 		spawn.Env = withoutVersionStamp(spawn.Env, s.report.Profile)
 	}
 	watch := s.supervisor.Watch(spawn.req.Recorder)

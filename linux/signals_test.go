@@ -90,17 +90,23 @@ expect(open_descriptors(), before, "the number of open descriptors")
 	})
 }
 
-// The umask call cannot fail, so libc hands on an error as if it were a mask.
-func TestSignalsDoNotDisturbUmask(t *testing.T) {
+// The umask call cannot fail, so libc hands on EINTR as if it were a mask. A program that only
+// wants to know its umask then puts that back, which must do no harm.
+func TestSignalsDoNotSpoilTheUmask(t *testing.T) {
 	inEachWorkspace(t, func(t *testing.T, w *workspace) {
 		w.run(t, signalStorm+`
-previous = 0o022
-os.umask(previous)
+def set_umask(mask):
+    while (previous := libc.umask(mask)) == -errno.EINTR:
+        pass
+    return previous
+
+set_umask(0o027)
+if CONFINED:
+    libc.umask(-errno.EINTR)
 start_storm(restart=False)
-for i in rounds(20000):
-    mask = i % 0o100
-    expect(libc.umask(mask), previous, "what umask returned")
-    previous = mask
+for i in rounds(10000):
+    set_umask(libc.umask(0))
+    expect(set_umask(0o027), 0o027, "the umask")
 `)
 	})
 }

@@ -1,5 +1,6 @@
 // Mutants shows that each security claim of the manual has a test on Linux that fails
-// when its guard is removed. It builds with overlays, so the tree is never edited.
+// when its guard is removed, and so has each rule that keeps file calls as they are with no
+// sandbox. It builds with overlays, so the tree is never edited.
 //
 // Run it from the module's root, as root, with libseccomp and Landlock ABI 9:
 //

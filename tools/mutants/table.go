@@ -10,6 +10,9 @@ var (
 const (
 	conformance = "internal/conformance "
 
+	broker         = "linux/internal/broker/"
+	filecall       = "linux/internal/filecall/"
+	notify         = "linux/internal/notify/"
 	filters        = "linux/internal/filter/"
 	filterTable    = filters + "gen/table.go"
 	filterCompiler = "linux/seccomp/compile.go"
@@ -23,9 +26,9 @@ const (
 // The guards that several rows remove.
 var (
 	readOnlyMounts = edit{helper + "tree.go", "|= mountReadOnly", "|= 0"}
-	landlockWrites = edit{helper + "command.go", "if c.ruleset >= 0 {", "if false {"}
-	brokersVerdict = edit{supervisor + "broker_files.go", "!b.Profile.AllowsReal(op, target) ||", ""}
-	capabilities   = edit{helper + "confine.go", "check(setCapabilities(s.CommandCaps|s.HelperCaps, s.CommandCaps|s.HelperCaps, 0))", "nil"}
+	landlockWrites = edit{helper + "command.go", "if c.rulesets[i] < 0 {", "if true {"}
+	brokersVerdict = edit{broker + "decide.go", "allowed, writer := b.judge(r)", "allowed, writer := b.judge(r); allowed = true"}
+	capabilities   = edit{helper + "confine.go", "sys.SetCapabilities(caps, caps)", "nil"}
 	protectedMount = edit{layout, "Writable: rule.Access == profile.AccessWrite}", "Writable: rule.Access == profile.AccessWrite || rule.Origin == profile.OriginProtected}"}
 	pins           = edit{"profile/resolve.go", "if r.rules.replaceable(dir) {", "if false {"}
 )
@@ -57,7 +60,7 @@ var table = []row{
 	{"metadata: the filter", landlock, conformance + "TestWritesStayInTheWorkspace", without("Metadata")},
 	{"metadata: file flags", landlock, "linux TestFileFlagsOutsideStay/landlock", without("NoFileFlags")},
 	{"carve-outs: mounts", native, "linux TestCarveOutsWithNoNameMissing/native", []edit{protectedMount}},
-	{"carve-outs: missing names", native, conformance + "TestAbsentProtectedNames", one(recipe+"isolated.go", "r.Layout.Writable, missing)", "r.Layout.Writable, nil)")},
+	{"carve-outs: missing names", native, conformance + "TestAbsentProtectedNames", []edit{{recipe + "isolated.go", "r.Layout.Writable, missing,", "r.Layout.Writable, nil,"}, {recipe + "landlock.go", "hidesMode := r.Host.Root", "hidesMode := false"}}},
 	{"carve-outs: placeholders", native, "linux TestPlaceholdersAreCounted", []edit{protectedMount}},
 	{"carve-outs: the broker", landlock, conformance + "TestWritesStayInTheWorkspace", []edit{brokersVerdict}},
 	{"reads: masks", native, conformance + "TestDeniedPathsFailLoudly", one(layout, "modeMask     = 0", "modeMask = 0o555")},
@@ -73,8 +76,8 @@ var table = []row{
 	{"processes: a pid namespace and its /proc", native, "linux TestOtherProcessesAreHidden", []edit{{helper + "pid1.go", "Unshare(syscall.CLONE_NEWPID)", "Unshare(0)"}, {helper + "pid1.go", "syscall.SYS_MOUNT", "syscall.SYS_GETPID"}}},
 	{"processes: ABI 6", landlock, conformance + "TestOtherProcessesAreOutOfReach", one(recipe+"landlock.go", "Scoped = allScopes", "Scoped = 1")},
 	{"processes: the group, below ABI 6", oldNative, conformance + "TestOtherProcessesAreOutOfReach", without("NoGroupSignal")},
-	{"processes: the supervisor", oldLandlock, "linux TestCallerCannotBeSignalled/landlock", one(supervisor+"broker_processes.go", "t > 0 && b.Mark.Has(int(t))", "t > 0")},
-	{"processes: environments, by Landlock and capabilities", landlock, conformance + "TestOtherEnvironmentsAreHidden", []edit{capabilities, {helper + "confine.go", "boundCapabilities(&s.Setup)", "error(nil)"}, landlockWrites, {helper + "confine.go", "if layer.Handled != 0 {", "if false {"}}},
+	{"processes: the supervisor", oldLandlock, "linux TestCallerCannotBeSignalled/landlock", one(supervisor+"processes.go", "t > 0 && c.Mark.Has(int(t))", "t > 0")},
+	{"processes: environments, by Landlock and capabilities", landlock, conformance + "TestOtherEnvironmentsAreHidden", []edit{capabilities, {helper + "confine.go", "boundCapabilities(&s.Setup)", "error(nil)"}, landlockWrites, {helper + "confine.go", "if ruleset >= 0 {", "if false {"}}},
 	{"processes: System V IPC, a namespace", native, "linux TestSystemVMemoryIsShut/native", one("linux/helper.go", " | syscall.CLONE_NEWIPC", "")},
 	{"processes: System V IPC, the filter", landlock, "linux TestSystemVMemoryIsShut/landlock", without("NoSharedIPC")},
 
@@ -110,12 +113,45 @@ var table = []row{
 	{"hardening: core dumps", native, conformance + "TestNoCoreDumps", one(helper+"command.go", "&& c.NoCoreDumps", "&& false")},
 	{"hardening: secrets", native, "profile TestAgentCommands", one("hardening/env.go", "drop(env, keep, isSecret)", "env")},
 
-	{"broker: follows no link", landlock, "linux TestRacesGainNothing/landlock", one(helper+"sys.go", "mode, resolveNoSymlinks}", "mode, 0}")},
-	{"broker: the command's credentials", native, "linux TestBrokerActsAsTheCommandsUser/native", one(helper+"broker.go", "if same || !next.Root {", "if true {")},
-	{"broker: the command's umask", native, "linux TestBrokerActsAsTheCommandsUser/native", one(helper+"broker.go", "syscall.Umask(int(current.Umask))", "")},
-	{"broker: no socket at a guarded name", native, "linux TestWhatTheBrokerCannotPlaceIsRefused/native", one(supervisor+"broker.go", "b.vetBind(a[1], uint32(a[2]))", "nil")},
-	{"broker: a name that the host makes later", native, "linux TestGuardedNameThatTheHostMakesLater/native", one(supervisor+"broker_files.go", "&& b.wasMissing(from)", "&& false")},
+	{"broker: follows no link", landlock, "linux TestRacesGainNothing/landlock", one(broker+"open.go", ", Resolve: sys.ResolveNoSymlinks}", "}")},
+	{"broker: the command's credentials", native, "linux TestBrokerActsAsTheCommandsUser/native", one(broker+"threads.go", "if !c.setup.Broker.Root {", "if true {")},
+	{"broker: the command's umask", native, "linux TestBrokerActsAsTheCommandsUser/native", one(broker+"umask.go", "if umask != u.current {", "if false {")},
+	{"broker: no socket at a guarded name", native, "linux TestWhatTheBrokerCannotPlaceIsRefused/native", one(broker+"decide.go", "&& !v.removable {", "&& false {")},
+	{"broker: lends no right to look into a process", landlock, "linux TestWhatTheBrokerCannotPlaceIsRefused/landlock", one(filecall+"walk.go", "if !w.isTasksOwn(link) &&", "if false &&")},
+	{"broker: opens nothing in a second /proc", landlock, "linux TestBrokerOpensNothingInProc/landlock", one(broker+"open.go", "case isInProc(r.at.File):", "case false:")},
+	{"broker: a name that the host makes later", native, "linux TestGuardedNameThatTheHostMakesLater/native", one(broker+"decide.go", "case !allowed && c.ChangesMetadata()", "case false")},
+	{"broker: no setuid mode by openat2", native, "linux TestRootLeavesNoSetuidFileByOpenat2/native", one(broker+"decide.go", "&& setsID(c)", "&& false")},
+	{"broker: nor by racing its mode", native, "linux TestRootLeavesNoSetuidFileByOpenat2/native", one(recipe+"landlock.go", "g.Access &^= makeRegular", "")},
 	{"broker: no new Landlock ruleset", native, "linux TestBrokerRulesOutNewRulesets/native", without("NoUnbrokered")},
+
+	// These put back a way in which allowed work on files has gone wrong.
+	{"files: a directory is not opened again by its path", native, "linux TestCallStaysInItsDirectory/native", one(filecall+"find.go", "t.Path = join(t.Path, t.Name)",
+		"sys.Close(t.Dir); t.Dir, err = sys.Open(f.Root, relative(t.Path), sys.OpenHow{Flags: sys.OPath}); t.Path = join(t.Path, t.Name)")},
+	{"files: nor a removed working directory", native, "linux TestRemovedWorkingDirectory/native", one(filecall+"find.go", "defer sys.Close(start)",
+		"dir, _ := f.PathOf(start); sys.Close(start); start, _ = sys.Open(f.Root, relative(dir), sys.OpenHow{Flags: sys.OPath}); defer sys.Close(start)")},
+	{"files: nothing is remembered about a path", native, "linux TestHostTurnsADirectoryIntoALink/native", []edit{
+		{filecall + "walk.go", "if err == syscall.ELOOP {", "if linkFree[name] = linkFree[name] || err == nil; err == syscall.ELOOP && !linkFree[name] {"},
+		{filecall + "walk.go", "type walk struct", "var linkFree = map[string]bool{}; type walk struct"},
+	}},
+	{"files: the broker's copy is closed first", native, "linux TestClosedFileIsClosed/native", one(notify+"listener.go", "addFD{id: id, source:", "addFD{id: id, flags: 2, source:")},
+	{"files: no wait for a lease", native, "linux TestWaitForALeaseHoldsUpNothingElse/native", one(broker+"open.go", "attempt.how.Flags |= syscall.O_NONBLOCK", "")},
+	{"files: no wait for a pipe that has just appeared", native, "linux TestRacedPipeHoldsUpNothingElse/native", []edit{
+		{broker + "open.go", "how.Flags |= syscall.O_EXCL", ""}, {broker + "open.go", "if !r.name.Creates {", "if true {"},
+	}},
+	{"files: no wait for a command to start", native, "linux TestSlowStartHoldsUpNoWrite/native", one(helper+"spawn.go", "fork(0, commandStack", "fork(syscall.CLONE_VFORK, commandStack")},
+	{"files: the wait for a pipe is the kernel's", native, "linux TestWaitingWriterIsSeenByAReader/native", one(broker+"open.go", "if mayWait && (err ==", "if mayWait && err == syscall.ENXIO && isPipe { b.queue.Push(r.Call); return nil }; if mayWait && (err ==")},
+	{"files: a signal ends that wait", native, "linux TestSignalInterruptsTheWaitForAPipe/native", one(broker+"wait.go", `status.Last("SigBlk", 16)
+	own`, "^uint64(0); own")},
+	{"files: openat2", native, "linux TestOpenat2IsAsTheKernel/native", one(recipe+"broker.go", "filter.NoUnbrokered)", "filter.NoUnbrokered, filter.NoOpenat2)")},
+	{"files: its resolve flags", native, "linux TestOpenat2IsAsTheKernel/native", one(broker+"decide.go", "= c.Resolve, ", "= 0, ")},
+	{"files: O_CREAT while the file is removed", native, "linux TestCreateWhileTheFileComesAndGoes/native", one(broker+"decide.go", "&& !r.at.Is(syscall.S_IFIFO)", "&& r.at.File < 0")},
+	{"files: a umask that another thread sets", native, "linux TestUmaskOfAnotherThreadAppliesAtOnce/native", one(broker+"umask.go", "clear(b.umasks.known)", "")},
+	{"files: the short time slice", native, "linux TestOnlyTheServingThreadHasTheShortSlice/native", one(broker+"files.go", "sys.SetTimeSlice(notify.ShortSlice)", "")},
+	{"files: the restart flag", native, "linux TestRestartFlagIsUsedWhereTheKernelHasIt", one("linux/host.go", "flags |= restartBeforeReceive", "")},
+	{"files: no call twice before Linux 5.19", native, "linux TestNoCallIsRepeatedOnOlderKernels", one(recipe+"broker.go", "case !r.Host.KillableWait:", "case false:")},
+	{"files: nor a connect", native, "linux TestNoCallIsRepeatedOnOlderKernels", one(supervisor+"broker_sockets.go", "return this == last", "return false && this == last")},
+	{"files: commands take turns", native, "linux TestBusyCommandDoesNotStarveItsNeighbour/native", one(notify+"queue.go", "known || q.ownerOf == nil", "known || true")},
+	{"files: lent memory is not a parent's", landlock, "linux TestBrokerThatMayNotReadMemory", one(broker+"memory.go", "if mayShareMemory(task) {", "if false {")},
 
 	{"protected: the names", native, conformance + "TestAbsentProtectedNames", one("profile/protect.go", `, ".codex"}`, "}")},
 	{"protected: a pointer's repository", landlock, conformance + "TestGitInEveryShape/pointer", one("profile/protect.go", "r.protectGitDir(path)", "")},

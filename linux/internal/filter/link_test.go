@@ -66,10 +66,16 @@ func TestJoiningLosesNoRefusal(t *testing.T) {
 // Only the cookie, whole and in its place, spares a call its notification.
 func TestExempting(t *testing.T) {
 	withProgram(t, func(goarch string) string { return filter.Exempting(notifier(goarch), cookie) }, func(m machine) {
-		m.expect(allow, "mknodat", 0, 0, 0, 0, 0, cookie)
-		m.expect(notify, "mknodat", cookie, cookie, cookie, cookie, cookie, 0)
+		mknod := func(others, sixth uint64) uint32 {
+			return m.run(m.audit, m.number("mknodat"), others, others, others, others, others, sixth)
+		}
+		if mknod(0, cookie) != allow || mknod(cookie, 0) != notify {
+			m.Error("the cookie is not heeded, or is in the wrong argument too")
+		}
 		for bit := range 64 {
-			m.expect(notify, "mknodat", 0, 0, 0, 0, 0, cookie^uint64(1)<<bit)
+			if mknod(0, cookie^uint64(1)<<bit) != notify {
+				m.Errorf("bit %d of the cookie is not compared", bit)
+			}
 		}
 		m.expect(enosys, "clone3", 0, 0, 0, 0, 0, cookie)
 		m.expect(allow, "read")
