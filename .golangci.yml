@@ -24,8 +24,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      # The helper and its messages may not import package errors.
-      - path: ^linux/internal/(helper|wire)/
+      # The helper's packages cannot import fmt, and never wrap an errno.
+      - path: ^linux/internal/(broker|filecall|helper|notify|sys|wire)/
         linters: [errorlint]
       # One of the two imports of os/exec is swapped for the drop-in.
       - path: ^tools/dropin/extra/
