@@ -6,6 +6,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/sandexec/sandexec/linux"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -213,6 +215,20 @@ for i in range(depth):
     os.chdir("..")
     os.rmdir(name)
 expect(os.listdir("."), [], "what is left")
+`)
+	})
+}
+
+// Programs that hold keys, such as gpg, make themselves so. With no user namespace, only root
+// may then look at their calls.
+func TestProcessThatIsNotDumpable(t *testing.T) {
+	onEnginesWithNamespaces(t, func(t *testing.T, b linux.Backend) {
+		newWorkspace(t, b).run(t, `
+here = os.open(".", os.O_RDONLY)
+checked(libc.prctl(4, 0, 0, 0, 0))  # PR_SET_DUMPABLE
+os.mkdir("dir", dir_fd=here)
+create("dir/file")
+expect_refusal(os.mkdir, ".codex")
 `)
 	})
 }

@@ -119,3 +119,22 @@ func TestWritesWhileTheCallerHasNoDescriptorToSpare(t *testing.T) {
 		}
 	})
 }
+
+func TestOpenWithNoDescriptorToSpareMakesNoFile(t *testing.T) {
+	inEachWorkspace(t, func(t *testing.T, w *workspace) {
+		w.Add(t, "link -> target", "dir/")
+		w.run(t, `
+import resource
+
+hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, hard))
+for path in "plain", "dir/../roundabout", "link":
+    expect(outcome(create, path), "EMFILE", path)
+resource.setrlimit(resource.RLIMIT_NOFILE, (9, hard))
+create("spared")
+`)
+		if got := w.List(t, "."); got != "dir link spared" {
+			t.Errorf("the workspace holds %q", got)
+		}
+	})
+}

@@ -34,7 +34,7 @@ func (b *Files) createAtOnce(r *request, how sys.OpenHow) (done bool) {
 	if r.name.Dir != sys.AtFDCWD {
 		target.Close() // see [Files.answer]
 	}
-	b.answer(r, b.listener.MoveFile(r.ID, fd, how.Flags))
+	b.answerCreate(r, fd, target.Path)
 	return true
 }
 
@@ -79,8 +79,27 @@ func (b *Files) create(r *request, dir int, name string, how sys.OpenHow) error 
 		b.queue.Push(r.Call) // another process was quicker, so the call starts again
 		return nil
 	}
-	b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
+	if err != nil || r.file.OpensWith(sys.OTmpfile) {
+		b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
+		return nil
+	}
+	b.answerCreate(r, fd, r.at.Path)
 	return nil
+}
+
+// answerCreate answers r with the new file fd, whose path is given. The kernel makes no file
+// for a process that has no descriptor to spare, so then the file is removed again: one such
+// as git's index.lock would be in everybody's way.
+func (b *Files) answerCreate(r *request, fd int, path string) {
+	answer := b.listener.MoveFile(r.ID, fd, r.file.Flags)
+	if answer == notify.Result(syscall.EMFILE) {
+		made, err := b.finder.Find(r.name, filecall.Follow)
+		if err == nil && made.Path == path {
+			_, _ = change(&filecall.Call{Op: filecall.Unlink}, &made, nil, nil) // the open has failed either way
+		}
+		made.Close()
+	}
+	b.answer(r, answer)
 }
 
 // moveFile returns the answer to an open whose result is fd or err.

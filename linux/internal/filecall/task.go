@@ -122,7 +122,13 @@ func (t *Task) locateDirectory(fd int32) (int, error) {
 	if dir, ok := t.handles.directory(t.proc, t.ID, fd); ok {
 		return dir, nil
 	}
-	return t.Locate(fd)
+	dir, err := t.Locate(fd)
+	if err == syscall.EACCES { // the task is not dumpable, which shuts its directory fd but not its pidfd
+		if dir, ok := t.handles.directory(t.proc, t.ID, fd); ok {
+			return dir, nil
+		}
+	}
+	return dir, err
 }
 
 // Close frees what t keeps between calls.
