@@ -135,9 +135,11 @@ func TestGrantedDevice(t *testing.T) {
 func TestRootLeavesNoSetuidFile(t *testing.T) {
 	testbed.NeedRoot(t)
 	tree := testbed.NewTree(t, "file")
-	s := under(profile.Workspace(string(tree)))
-	succeed(t, shell(s, string(tree), "chmod 755 file && ! chmod 4755 file && ! chmod 2755 file"))
-	succeed(t, shell(s, string(tree), `! "$1" -c 'import os; os.open("new", os.O_CREAT, 0o4755)'`, testbed.Need(t, "python3")))
+	p := profile.Workspace(string(tree))
+	for _, s := range []testbed.Starter{under(p), under(p.KernelOnly())} { // only the first has a broker
+		succeed(t, shell(s, string(tree), "chmod 755 file && ! chmod 4755 file && ! chmod 2755 file"))
+		succeed(t, shell(s, string(tree), `! "$1" -c 'import os; os.open("new", os.O_CREAT, 0o4755)'`, testbed.Need(t, "python3")))
+	}
 }
 
 func TestAbstractSocketsOfTheHostAreShut(t *testing.T) {

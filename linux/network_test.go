@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -157,3 +158,5 @@ func BenchmarkProxyStart(b *testing.B) {
 	b.ReportMetric(median(plain), "cold-ms")
 	b.ReportMetric(median(extra), "added-ms")
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -316,5 +317,21 @@ func TestWitnessLeavesErrorsAsTheyAre(t *testing.T) {
 	cmd.Dir, cmd.Stderr = string(tree), os.Stderr
 	if got := witnessed(t, cmd, tree); got != "write new" || !cmd.ProcessState.Success() {
 		t.Errorf("got %q and %v", got, cmd.ProcessState)
+	}
+}
+
+// BenchmarkMillionDenials reports the memory that a million different denials leave in use.
+func BenchmarkMillionDenials(b *testing.B) {
+	heap := func() float64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapAlloc) / 1024
+	}
+	for b.Loop() {
+		before := heap()
+		cmd := runFlood(b, 1_000_000)
+		b.ReportMetric(heap()-before, "KiB-kept")
+		runtime.KeepAlive(cmd)
 	}
 }

@@ -11,13 +11,15 @@ import (
 	"strings"
 
 	"github.com/sandexec/sandexec/linux"
+	"github.com/sandexec/sandexec/middleware"
 	"github.com/sandexec/sandexec/profile"
+	"github.com/sandexec/sandexec/sandexec"
 )
 
 const baseline = "os/exec"
 
 // fileWays are the ways that the files table compares with the baseline.
-var fileWays = []string{"bwrap", "codex", "floor", "default", "kernel-only", "landlock"}
+var fileWays = []string{"bwrap", "codex", "floor", "default", "placeholders", "kernel-only", "landlock"}
 
 // filePairs sets each of sandexec's ways against the way that it aims to match.
 var filePairs = []struct{ name, base string }{{"default", "floor"}, {"landlock", "floor"}, {"kernel-only", "codex"}}
@@ -71,7 +73,11 @@ func newFileWay(name string) way {
 		dir := workspace(false)
 		return cold(name, dir, runner(linux.Native, profile.Workspace(dir)))
 	case "kernel-only":
-		return kernelOnly()
+		dir := workspace(false)
+		return cold(name, dir, runner(linux.Native, profile.Workspace(dir).KernelOnly()))
+	case "placeholders": // the witness, with no broker
+		dir, chain := workspace(false), middleware.Default().Replace(middleware.Transform(linux.Backend{Placeholders: true}))
+		return cold(name, dir, sandexec.Runner{Profile: profile.Workspace(dir), Chain: chain})
 	case "landlock":
 		dir := workspace(false)
 		return cold(name, dir, runner(linux.Landlock, profile.Workspace(dir)))

@@ -36,7 +36,7 @@ var (
 	isolated = flag.Bool("isolated", false, "for internal use")
 
 	onlyWork     = flag.String("work", "", "for the files table, some of untar,clone,rm,npm (default all)")
-	onlyWays     = flag.String("ways", "", "for the files table, some of bwrap,codex,floor,default,kernel-only,landlock (default all)")
+	onlyWays     = flag.String("ways", "", "for the files table, some of bwrap,codex,floor,default,placeholders,kernel-only,landlock (default all)")
 	floorProgram = flag.String("floor", "", "for the files table, a `program` to run as \"program broker COMMAND...\" in place of the built-in floor")
 	newDisk      = flag.Bool("newdisk", true, "for the files table, as root, work on a new ext4 image in the scratch directory")
 )

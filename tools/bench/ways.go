@@ -115,12 +115,6 @@ func codex() way {
 	return prefixed("codex sandbox", workspace(false), program, "sandbox", "-c", `sandbox_mode="workspace-write"`, "--")
 }
 
-// kernelOnly has no file call wait for a supervisor.
-func kernelOnly() way {
-	dir := workspace(false)
-	return cold("kernel-only", dir, runner(linux.Native, profile.Workspace(dir).KernelOnly()))
-}
-
 func sandboxRuntime() way {
 	dir, settings := workspace(false), filepath.Join(newDir(), "settings.json")
 	check(os.WriteFile(settings, must(json.Marshal(map[string]map[string][]string{

@@ -27,6 +27,8 @@ const (
 var (
 	readOnlyMounts = edit{helper + "tree.go", "|= mountReadOnly", "|= 0"}
 	landlockWrites = edit{helper + "command.go", "if c.rulesets[i] < 0 {", "if true {"}
+	sharedLayer    = edit{recipe + "landlock.go", "l.Shared = merge(l.Shared, r.entries)", ""}
+	brokersSetID   = edit{broker + "decide.go", "&& setsID(c)", "&& false"}
 	brokersVerdict = edit{broker + "decide.go", "allowed, writer := b.judge(r)", "allowed, writer := b.judge(r); allowed = true"}
 	capabilities   = edit{helper + "confine.go", "sys.SetCapabilities(caps, caps)", "nil"}
 	protectedMount = edit{layout, "Writable: rule.Access == profile.AccessWrite}", "Writable: rule.Access == profile.AccessWrite || rule.Origin == profile.OriginProtected}"}
@@ -52,9 +54,9 @@ var table = []row{
 	{"start: a step that fails", native, "linux TestFaultAtEachStep/mount_setattr/warm=false", one(helper+"tree.go", "return tree, restrictTree(tree, attributes)", "_ = restrictTree(tree, attributes); return tree, nil")},
 	{"start: no variable gives the helper a library", native, "linux TestHelperLoadsNoLibraryOfACommands", one("linux/helper.go", "libraryPath(a.plan.profile)", `os.Getenv("LD_LIBRARY_PATH")`)},
 
-	{"writes: mounts and Landlock", native, conformance + "TestDirGrantsNothing", []edit{readOnlyMounts, landlockWrites}},
+	{"writes: mounts and Landlock", native, conformance + "TestDirGrantsNothing", []edit{readOnlyMounts, landlockWrites, sharedLayer}},
 	{"writes: named pipes", native, conformance + "TestNamedPipeOutsideIsShut", []edit{landlockWrites}},
-	{"writes: Landlock", landlock, conformance + "TestDirGrantsNothing", []edit{landlockWrites}},
+	{"writes: Landlock", landlock, conformance + "TestDirGrantsNothing", []edit{landlockWrites, sharedLayer}},
 	{"writes: truncation below ABI 3", oldLandlock, conformance + "TestWritesStayInTheWorkspace", without("Truncation")},
 	{"metadata: mounts", native, conformance + "TestWritesStayInTheWorkspace", []edit{readOnlyMounts}},
 	{"metadata: the filter", landlock, conformance + "TestWritesStayInTheWorkspace", without("Metadata")},
@@ -120,8 +122,8 @@ var table = []row{
 	{"broker: lends no right to look into a process", landlock, "linux TestWhatTheBrokerCannotPlaceIsRefused/landlock", one(filecall+"walk.go", "if !w.isTasksOwn(link) &&", "if false &&")},
 	{"broker: opens nothing in a second /proc", landlock, "linux TestBrokerOpensNothingInProc/landlock", one(broker+"open.go", "case isInProc(r.at.File):", "case false:")},
 	{"broker: a name that the host makes later", native, "linux TestGuardedNameThatTheHostMakesLater/native", one(broker+"decide.go", "case !allowed && c.ChangesMetadata()", "case false")},
-	{"broker: no setuid mode by openat2", native, "linux TestRootLeavesNoSetuidFileByOpenat2/native", one(broker+"decide.go", "&& setsID(c)", "&& false")},
-	{"broker: nor by racing its mode", native, "linux TestRootLeavesNoSetuidFileByOpenat2/native", one(recipe+"landlock.go", "g.Access &^= makeRegular", "")},
+	{"broker: no setuid mode by openat2", native, "linux TestRootLeavesNoSetuidFileByOpenat2/names_present/native", []edit{brokersSetID}},
+	{"broker: nor by racing its mode", native, "linux TestRootLeavesNoSetuidFileByOpenat2/names_present/native", one(recipe+"landlock.go", "g.Access &^= makeRegular", "")},
 	{"broker: no new Landlock ruleset", native, "linux TestBrokerRulesOutNewRulesets/native", without("NoUnbrokered")},
 
 	// These put back a way in which allowed work on files has gone wrong.
