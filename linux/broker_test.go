@@ -200,6 +200,57 @@ func TestBrokerActsAsTheCommandsUser(t *testing.T) {
 	})
 }
 
+// asAnotherUser does without CAP_SYS_PTRACE, as in Docker, and runs a script as another user.
+func asAnotherUser(args []string) error {
+	runtime.LockOSThread()
+	if len(args) == 1 {
+		return errors.Join(unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_PTRACE, 0, 0, 0), syscall.Exec(os.Args[0], append(os.Args, "again"), os.Environ()))
+	}
+	cmd := shell(with(linux.Backend{Engine: linux.Landlock}, profile.Workspace()), os.TempDir(), args[0])
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: testbed.Other, Gid: testbed.Other}}
+	cmd.Stderr = os.Stderr
+	return cmd.Run()
+}
+
+func TestCommandThatTheBrokerMayNotInspectWritesTheTempDirectory(t *testing.T) {
+	testbed.NeedRoot(t)
+	needLandlock(t, 2)
+	tree := testbed.NewTree(t, "tmp/")
+	must(t, errors.Join(os.Chmod(string(tree), 0o777), os.Chmod(tree.Path("tmp"), 0o777)))
+	t.Setenv("TMPDIR", tree.Path("tmp"))
+	if output(t, child("another-user", "echo > file && ! (echo > ../no)")); !tree.Has("tmp/file") {
+		t.Error("it made no file")
+	}
+}
+
+// The file has the path that one in the sandbox's own temp directory would have.
+func TestOutputInTheHiddenTempDirectoryOpensAgain(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, b linux.Backend) {
+		for _, ws := range []string{"ws", "tmp/ws"} {
+			tree := testbed.NewTree(t, "tmp/", ws+"/")
+			t.Setenv("TMPDIR", tree.Path("tmp"))
+			log, err := os.Create(tree.Path("tmp/log"))
+			must(t, err)
+			cmd := shell(with(b, profile.Agent(tree.Path(ws))), tree.Path(ws), "echo again >> /dev/stdout")
+			cmd.Stdout = log
+			must(t, errors.Join(cmd.Run(), log.Close()))
+			if got, _ := os.ReadFile(log.Name()); string(got) != "again\n" {
+				t.Errorf("with the workspace %s, the output is %q", ws, got)
+			}
+		}
+	})
+}
+
+func TestOwnTerminalOpensWithItsFlags(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, b linux.Backend) {
+		const program = `import os
+master, terminal = os.openpty()
+again = os.open(os.ttyname(terminal), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+assert not os.get_blocking(again) and not os.get_inheritable(again)`
+		succeed(t, with(b, profile.ReadOnly().Witness(profile.WitnessAll)).Command(testbed.Need(t, "python3"), "-c", program))
+	})
+}
+
 func TestWhatTheBrokerCannotPlaceIsRefused(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, b linux.Backend) {
 		for allowed, refused := range map[string]string{

@@ -235,15 +235,19 @@ func (a *attempt) setup(tree wire.Tree, sb *sandbox) *wire.Setup {
 		s.UIDMap = fmt.Sprintf("%d %[1]d 1", os.Geteuid())
 		s.GIDMap = fmt.Sprintf("%d %[1]d 1", os.Getegid())
 	}
-	prologue := filter.Prologue(runtime.GOARCH, s.Cookie)
-	refusals := filter.Join(a.refusals(), filter.Programs(a.Withheld, runtime.GOARCH))
-	unwatched := filter.Programs(a.Unwatched, runtime.GOARCH)
+	prologue, unwatched := filter.Prologue(runtime.GOARCH, s.Cookie), filter.Programs(a.Unwatched, runtime.GOARCH)
 	if !a.Broker.Wanted() {
-		s.Filter = prologue + filter.Join(refusals, unwatched)
+		s.Filter = prologue + filter.Join(a.refusals(), filter.Programs(a.Withheld, runtime.GOARCH), unwatched)
 	}
 	if a.Watches != nil || a.Broker.Wanted() {
-		notifier := filter.Notifying(filter.Join(refusals, filter.Programs(a.Watches, runtime.GOARCH)))
-		s.Notifier = prologue + filter.Exempting(filter.Join(filter.Join(unwatched, notifier), filter.Program(filter.NoListener, runtime.GOARCH)), s.Cookie)
+		watched := filter.Notifying(filter.Programs(slices.Concat(a.Withheld, a.Watches), runtime.GOARCH))
+		if a.Broker.Files { // the broker makes those calls itself, but none that is refused
+			watched = filter.Exempting(watched, s.Cookie)
+		}
+		s.Notifier = prologue + filter.Join(unwatched, filter.Notifying(a.refusals()), watched, filter.Program(filter.NoListener, runtime.GOARCH))
+	}
+	if a.OthersUnseen {
+		s.OtherUsersFilter = filter.Program(filter.NoOpenat2, runtime.GOARCH)
 	}
 	return s
 }

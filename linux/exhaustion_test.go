@@ -120,9 +120,9 @@ func TestWritesWhileTheCallerHasNoDescriptorToSpare(t *testing.T) {
 	})
 }
 
-func TestOpenWithNoDescriptorToSpareMakesNoFile(t *testing.T) {
+func TestOpenWithNoDescriptorToSpareChangesNothing(t *testing.T) {
 	inEachWorkspace(t, func(t *testing.T, w *workspace) {
-		w.Add(t, "link -> target", "dir/")
+		w.Add(t, "link -> target", "dir/", "kept")
 		w.run(t, `
 import resource
 
@@ -130,10 +130,13 @@ hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (3, hard))
 for path in "plain", "dir/../roundabout", "link":
     expect(outcome(create, path), "EMFILE", path)
+expect(outcome(create, "kept", os.O_TRUNC), "EMFILE", "O_TRUNC")
+expect(os.stat("kept").st_size, 4, "the size after it")
 resource.setrlimit(resource.RLIMIT_NOFILE, (9, hard))
-create("spared")
+create("kept", os.O_TRUNC)
+expect(os.stat("kept").st_size, 0, "the size with a descriptor to spare")
 `)
-		if got := w.List(t, "."); got != "dir link spared" {
+		if got := w.List(t, "."); got != "dir kept link" {
 			t.Errorf("the workspace holds %q", got)
 		}
 	})

@@ -22,7 +22,8 @@ def write_to_pipe(flags=os.O_CREAT | os.O_TRUNC):
 def is_asleep(pid):
     for thread in os.listdir(f"/proc/{pid}/task"):
         with open(f"/proc/{pid}/task/{thread}/stat") as stat:
-            if stat.read().rpartition(")")[2].split()[0] not in "SD":
+            name, _, fields = stat.read().rpartition(")")
+            if fields.split()[0] not in "SD" and not name.endswith("(busy"):
                 return False
     return True
 
@@ -103,6 +104,14 @@ def in_main_thread(function):
     threading.Thread(target=time.sleep, args=(999,), daemon=True).start()
     function()
 
+def beside_a_busy_thread(function):
+    def keep_busy():
+        libc.prctl(15, b"busy", 0, 0, 0)  # PR_SET_NAME
+        forever(int)
+
+    threading.Thread(target=keep_busy, daemon=True).start()
+    function()
+
 def in_thread(function, main_thread_blocks):
     def run():
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
@@ -118,7 +127,7 @@ def in_thread(function, main_thread_blocks):
 def in_second_thread(function):
     in_thread(function, [signal.SIGUSR1, signal.SIGTERM])
 
-places = alone, in_main_thread, in_second_thread
+places = alone, in_main_thread, beside_a_busy_thread, in_second_thread
 
 # Python's own handler, which is written in C, puts a byte in this pipe. So it
 # shows that a signal was handled even while the interpreter waits in open.

@@ -147,7 +147,8 @@ func (a *attempt) startHelper(control, lifeline *os.File) (*os.Process, error) {
 	}
 
 	// The helper is unconfined at first, so it gets nothing of the command's.
-	// The settings only spare it work, and signals that a filter would ask about.
+	// The settings spare it work. With asyncpreemptoff Go also sends no signal from the thread
+	// that answers the filter, which would wait for itself where the filter asks about signals.
 	// A fork holds one processor, and the helper must still notice our death.
 	const settings = "GODEBUG=containermaxprocs=0,updatemaxprocs=0,asyncpreemptoff=1,memprofilerate=0,profstackdepth=0,decoratemappings=0"
 	env := []string{wire.Marker + "=" + wire.Version, "GOMAXPROCS=2", "MALLOC_ARENA_MAX=1", settings}

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 		"race":           raceTheBroker,
 		"many":           manyConnections,
 		"stopped-caller": stoppedCaller,
+		"another-user":   asAnotherUser,
 		"launcher":       launcher,
 		"second-proc":    secondProc,
 		"choose":         choose,

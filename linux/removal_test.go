@@ -14,21 +14,26 @@ import (
 
 func TestCreateWhileTheFileComesAndGoes(t *testing.T) {
 	inEachWorkspace(t, func(t *testing.T, w *workspace) {
+		// For root, the temp directory is one where the broker only makes files.
+		files := []string{w.Path("file"), w.temp.Path("file")}
 		keepDoing(t, func() {
-			_ = unix.Mknod(w.Path("file"), unix.S_IFREG|0o644, 0)
-			_ = unix.Unlink(w.Path("file"))
+			for _, file := range files {
+				_ = unix.Mknod(file, unix.S_IFREG|0o644, 0)
+				_ = unix.Unlink(file)
+			}
 		})
 		w.run(t, `
-def remove_and_make():
-    outcome(os.unlink, "file")
-    create("file")
+def remove_and_make(file):
+    outcome(os.unlink, file)
+    create(file)
 
-rival = spawn(forever, remove_and_make)
-for i in rounds(300):
-    for flags in 0, os.O_TRUNC, os.O_APPEND:
-        expect(outcome(create, "file", flags), "ok", "open with O_CREAT")
-stop(rival)
-`)
+for file in sys.argv[1:]:
+    rival = spawn(forever, remove_and_make, file)
+    for i in rounds(600):
+        for flags in 0, os.O_TRUNC, os.O_APPEND:
+            expect(outcome(create, file, flags), "ok", "open with O_CREAT")
+    stop(rival)
+`, files...)
 	})
 }
 

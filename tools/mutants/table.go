@@ -146,7 +146,7 @@ var table = []row{
 	own`, "^uint64(0); own")},
 	{"files: openat2", native, "linux TestOpenat2IsAsTheKernel/native", one(recipe+"broker.go", "filter.NoUnbrokered)", "filter.NoUnbrokered, filter.NoOpenat2)")},
 	{"files: its resolve flags", native, "linux TestOpenat2IsAsTheKernel/native", one(broker+"decide.go", "= c.Resolve, ", "= 0, ")},
-	{"files: O_CREAT while the file is removed", native, "linux TestCreateWhileTheFileComesAndGoes/native", one(broker+"decide.go", "&& !r.at.Is(syscall.S_IFIFO)", "&& r.at.File < 0")},
+	{"files: O_CREAT while the file is removed", native, "linux TestCreateWhileTheFileComesAndGoes/native", one(broker+"decide.go", "&& r.at.Dir >= 0 &&", "&& r.at.File < 0 &&")},
 	{"files: a umask that another thread sets", native, "linux TestUmaskOfAnotherThreadAppliesAtOnce/native", one(broker+"umask.go", "clear(b.umasks.known)", "")},
 	{"files: the short time slice", native, "linux TestOnlyTheServingThreadHasTheShortSlice/native", one(broker+"files.go", "sys.SetTimeSlice(notify.ShortSlice)", "")},
 	{"files: the restart flag", native, "linux TestRestartFlagIsUsedWhereTheKernelHasIt", one("linux/host.go", "flags |= restartBeforeReceive", "")},

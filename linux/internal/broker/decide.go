@@ -53,7 +53,7 @@ func (b *Files) serveFileCall(r *request) error {
 	allowed, writer := b.judge(r)
 	switch {
 	case b.isOwnTerminal(r):
-		return b.open(r, &args)
+		return b.openTerminal(r)
 	case !allowed && c.ChangesMetadata() && !b.Metadata && writer == wire.BrokerWrites && r.at.File >= 0:
 		// If the host has made this guarded name since the sandbox was built, it has no
 		// read-only mount, and Landlock does not govern the call.
@@ -119,8 +119,8 @@ func (b *Files) mustPerform(r *request, writer wire.Writer) bool {
 	case writer != wire.BrokerCreates:
 		return false
 	}
-	// A file that exists now may have been removed by the time that the kernel looks.
-	creates := c.OpensWith(syscall.O_CREAT) && !r.at.Is(syscall.S_IFIFO)
+	// A name that exists now may have been removed by the time that the kernel looks.
+	creates := c.OpensWith(syscall.O_CREAT) && r.at.Dir >= 0 && !r.at.Is(syscall.S_IFIFO)
 	return creates || c.Op == filecall.Mknod || c.HasTwoPaths()
 }
 

@@ -60,6 +60,14 @@ func (b *Files) isOwnTerminal(r *request) bool {
 	return false
 }
 
+func (b *Files) openTerminal(r *request) error {
+	how, err := openHow(&r.file) // its arguments have not been copied if it only reads
+	if err != nil {
+		return err
+	}
+	return b.open(r, &arguments{how: how})
+}
+
 func holdsTerminal(info procfile.File, held, terminal *syscall.Stat_t, number string) bool {
 	if index := info.Words("tty-index:"); len(index) == 1 { // it is a terminal's master
 		return index[0] == number

@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -119,6 +120,10 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 		return b.wait(r, &waitingCall{how: again})
 	}
 
+	if how.Flags&syscall.O_TRUNC != 0 && r.at.Stat.Size > 0 && hasNoFreeDescriptor(&b.finder.Task) {
+		return syscall.EMFILE // before the content is lost, as in the kernel
+	}
+
 	attempt := openRequest{as: r.as, dir: sys.AtFDCWD, name: strconv.Itoa(r.at.File), how: again}
 	if b.mayBeProtected(r) {
 		how.Flags |= syscall.O_NOFOLLOW
@@ -140,6 +145,9 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 	if mayWait && (err == syscall.EWOULDBLOCK || err == syscall.ENXIO && isPipe) {
 		return b.wait(r, &waitingCall{how: again})
 	}
+	if err == syscall.EACCES && r.at.Dir < 0 {
+		return filecall.ErrUnknown // Landlock may still let the command open its own output again
+	}
 	if mayWait && err == nil {
 		if err = syscall.SetNonblock(fd, false); err != nil {
 			sys.Close(fd)
@@ -147,6 +155,18 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 	}
 	b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
 	return nil
+}
+
+func hasNoFreeDescriptor(task *filecall.Task) bool {
+	limit, err := task.SoftLimit("Max open files")
+	if err != nil || limit == 0 {
+		return err == nil
+	}
+	if _, err := task.Stat("fd/" + strconv.FormatUint(limit-1, 10)); err != nil {
+		return false
+	}
+	descriptors, _ := task.List("fd") // without the list, the open is tried
+	return uint64(len(slices.DeleteFunc(descriptors, func(fd int) bool { return uint64(fd) >= limit }))) == limit
 }
 
 // mayBeProtected reports whether the sysctls fs.protected_regular and protected_fifos may

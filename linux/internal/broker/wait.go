@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -11,7 +12,6 @@ import (
 	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/linux/internal/notify"
 	"github.com/sandexec/sandexec/linux/internal/sys"
-	"github.com/sandexec/sandexec/linux/internal/text"
 )
 
 const (
@@ -39,7 +39,7 @@ type waitingCall struct {
 	task     *filecall.Task
 	process  int // the id of the task's
 
-	// looks counts how often running a signal has been pending for the task's whole process.
+	// looks counts the checks in a row at which a signal has been pending for the task's whole process.
 	looks int
 
 	finished     atomic.Bool
@@ -121,7 +121,7 @@ func (w *waitingCall) reasonToStop() syscall.Errno {
 	switch {
 	case own != 0, shared != 0 && w.isOnlyTaker(shared):
 		return errRestart
-	case w.looks >= maxLooks:
+	case w.looks > maxLooks:
 		// The signal is most likely the task's. If not, errRestart would reach the program as it is.
 		return syscall.EINTR
 	}
@@ -129,12 +129,15 @@ func (w *waitingCall) reasonToStop() syscall.Errno {
 }
 
 // isOnlyTaker reports whether the kernel must have chosen the task to handle one of the
-// signals that are pending for its process. A chosen thread does not go on sleeping.
+// signals that are pending for its process. A chosen thread does not go on sleeping, nor
+// does it run for long without handling the signal.
 func (w *waitingCall) isOnlyTaker(signals uint64) bool {
 	threads, err := w.task.List("task")
 	for _, id := range threads {
 		status, _ := w.task.ReadFile("task/" + strconv.Itoa(id) + "/status")
-		if id != w.task.ID && !text.Contains(string(status), "\nState:\tS") {
+		state := status.Words("State:")
+		passedOver := slices.Contains(state, "S") || slices.Contains(state, "R") && w.looks >= maxLooks
+		if id != w.task.ID && !passedOver {
 			signals &= status.Last("SigBlk", 16)
 		}
 	}

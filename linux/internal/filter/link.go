@@ -19,18 +19,21 @@ const (
 	actionMask = 0xffff0000
 )
 
-// Join returns a program that asks second about the calls that first allows.
-// Filters can be stacked instead, but only one in a stack can have a listener.
-func Join(first, second string) string {
-	if second == "" {
-		return first
-	}
-	return rewriteAnswers(first, func(answer uint32, following int) (uint16, uint32) {
-		if answer == allow {
-			return jump, uint32(following)
+// Join returns a program that asks each of programs about the calls that those before it
+// allow. Filters can be stacked instead, but only one in a stack can have a listener.
+func Join(programs ...string) (joined string) {
+	for _, next := range programs {
+		if next == "" {
+			continue
 		}
-		return ret, answer
-	}) + second
+		joined = rewriteAnswers(joined, func(answer uint32, following int) (uint16, uint32) {
+			if answer == allow {
+				return jump, uint32(following)
+			}
+			return ret, answer
+		}) + next
+	}
+	return joined
 }
 
 // Notifying returns program with a notification in place of each error but

@@ -22,6 +22,9 @@ type command struct {
 	locks                    syscall.Rlimit // the tag and the mark
 	fileSize, cpu, openFiles syscall.Rlimit
 	filters                  []syscall.SockFprog
+	// cookie gets its calls past the broker of files, which may not inspect the helper's memory.
+	// It is 0 with no broker: only that ensures the Landlock domain which hides its registers.
+	cookie uintptr
 
 	// Where the command failed, and why.
 	step  int
@@ -117,8 +120,8 @@ func (c *command) run() syscall.Errno {
 			return errno
 		}
 	}
-	c.step = inExec // the witness need not see it, since Start reports its failure
-	return errnoOf(trapWithCookie(syscall.SYS_EXECVE, uintptr(unsafe.Pointer(c.path)), uintptr(unsafe.Pointer(c.args)), uintptr(unsafe.Pointer(c.env)), sys.Cookie))
+	c.step = inExec
+	return errnoOf(trapWithCookie(syscall.SYS_EXECVE, uintptr(unsafe.Pointer(c.path)), uintptr(unsafe.Pointer(c.args)), uintptr(unsafe.Pointer(c.env)), c.cookie))
 }
 
 //go:nosplit
@@ -197,7 +200,7 @@ func (c *command) tie() (errno syscall.Errno) {
 //go:nosplit
 //go:norace
 func (c *command) inherit() (errno syscall.Errno) {
-	errno = errnoOf(trapWithCookie(syscall.SYS_UMASK, uintptr(c.Umask), 0, 0, sys.Cookie))
+	errno = errnoOf(trapWithCookie(syscall.SYS_UMASK, uintptr(c.Umask), 0, 0, c.cookie))
 	if errno == 0 {
 		errno = raw(syscall.SYS_SETRLIMIT, syscall.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&c.openFiles)), 0)
 	}

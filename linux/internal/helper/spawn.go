@@ -3,6 +3,7 @@
 package helper
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/sandexec/sandexec/linux/internal/sys"
@@ -37,8 +38,16 @@ func (s *sandbox) spawn(req *wire.Spawn, fds []int) (int, error) {
 	if err := c.lowerLimits(); err != nil {
 		return 0, fail(commandSteps[inInherit], "", err)
 	}
-	if s.Landlock.Own.Handled != 0 {
-		own, err := held.add(newRuleset(&s.Landlock.Own))
+	layer := s.Landlock.Own
+	if req.SetIDs && req.UID != 0 && s.OtherUsersFilter != "" {
+		c.filters = append([]syscall.SockFprog{program(s.OtherUsersFilter)}, c.filters...)
+		layer.Grants = slices.Clone(layer.Grants)
+		for i := range layer.Grants {
+			layer.Grants[i].Access |= layer.Grants[i].ForOtherUsers
+		}
+	}
+	if layer.Handled != 0 {
+		own, err := held.add(newRuleset(&layer))
 		if err != nil {
 			return 0, err
 		}
@@ -47,7 +56,10 @@ func (s *sandbox) spawn(req *wire.Spawn, fds []int) (int, error) {
 			return 0, fail(wire.StepLandlock, "", err)
 		}
 	}
-	if req.SetIDs && s.Broker.Files {
+	if s.Broker.Files {
+		c.cookie = sys.Cookie
+	}
+	if s.Broker.Files && req.SetIDs {
 		s.brokers.files.ExpectOtherUsers()
 	}
 	return s.start(c)

@@ -77,6 +77,9 @@ func (r *Recipe) siftWrites(rules []profile.Rule) {
 	}
 
 	refusesTruncation := r.Host.Landlock < abiTruncate
+	if refusesTruncation {
+		r.note("without Landlock ABI 3 (Linux 6.2), openat2 gives ENOSYS, since it could truncate any file")
+	}
 	if why := r.whyNoFileBroker(); why != "" {
 		if refusesTruncation {
 			r.refuseFileCalls(filter.Truncation)

@@ -38,6 +38,7 @@ func (r *Recipe) brokerFiles() {
 	if !r.Bare || r.HelperCaps != 0 && r.Host.has(CapSysPtrace) {
 		r.Broker.Caps = CapSysPtrace
 	}
+	r.OthersUnseen = r.Host.Root && r.Broker.Caps == 0
 	Describe(&r.Broker.Policy, r.profile, r.regions)
 }
 

@@ -66,6 +66,7 @@ func (r *Recipe) grantWrites(writable []wire.Entry, guarded []string, mayBroker 
 			r.Broker.Files = true
 		case e.Dir && hidesMode && mayBroker:
 			g.Access &^= makeRegular
+			g.ForOtherUsers = makeRegular
 			r.regions[e.Path], r.Broker.Files = wire.BrokerCreates, true
 		}
 		l.Own.Grants = append(l.Own.Grants, g)

@@ -31,6 +31,9 @@ type Recipe struct {
 	// Watches only tell it of calls. Unwatched refuse without telling it.
 	Filters, Withheld, Watches, Unwatched []filter.Name
 	CommandCaps, HelperCaps               uint64
+	// OthersUnseen says that the broker may not inspect a command that root starts as another
+	// user. Such a command makes its own files where it can, and so gets no openat2.
+	OthersUnseen bool
 	// Needs are the host's means without which the recipe does not work.
 	Needs  Means
 	Report launch.Report

@@ -13,7 +13,7 @@ func Unmarshal(data []byte, m Message) bool { return codec.Unmarshal(data, m.cod
 
 func (s *Setup) code(c *codec.Coder) {
 	l, t := &s.Landlock, &s.Tree
-	codec.Each(c, codec.Text, &s.UIDMap, &s.GIDMap, &s.Filter, &s.Notifier)
+	codec.Each(c, codec.Text, &s.UIDMap, &s.GIDMap, &s.Filter, &s.Notifier, &s.OtherUsersFilter)
 	codec.Each(c, codec.Flag, &s.NewNetwork, &s.Loopback, &s.OneShot)
 	codec.Each(c, codec.Number, &s.Join.Namespaces, &s.Join.Caps, &s.Mark, &s.CommandCaps, &s.HelperCaps, &s.Cookie, &s.NotifierFlags, &l.WriteFile)
 	codec.List(c, &s.Sockets, codec.Number)
@@ -40,7 +40,7 @@ func layer(c *codec.Coder, l *Layer) {
 	codec.Each(c, codec.Number, &l.Handled, &l.Scoped)
 	codec.List(c, &l.Grants, func(c *codec.Coder, g *Grant) {
 		codec.Text(c, &g.Path)
-		codec.Number(c, &g.Access)
+		codec.Each(c, codec.Number, &g.Access, &g.ForOtherUsers)
 		codec.Each(c, codec.Flag, &g.Socket, &g.Optional)
 	})
 }

@@ -48,6 +48,9 @@ type Setup struct {
 	NotifierFlags    uint64 // for seccomp(2)
 	// CommandFilters are loaded just before each exec.
 	CommandFilters []string
+	// OtherUsersFilter, if any, is loaded too for a command that is not to run as root.
+	// That command then gets each grant's ForOtherUsers.
+	OtherUsersFilter string
 	// Cookie is the spare argument with which the helper's own calls pass the filter.
 	Cookie uint64
 }
@@ -75,10 +78,10 @@ type Layer struct {
 
 // A Grant gives access at and under a path that is free of links.
 type Grant struct {
-	Path     string
-	Access   uint64
-	Socket   bool // it must be one: on a directory the right would cover all inside
-	Optional bool // it may have gone
+	Path                  string
+	Access, ForOtherUsers uint64
+	Socket                bool // it must be one: on a directory the right would cover all inside
+	Optional              bool // it may have gone
 }
 
 // A Tree is the file system that commands see.
