@@ -36,6 +36,11 @@ func (t *Task) Reset(proc, id int) { t.ID, t.Memory, t.proc, t.status = id, -1, 
 
 // Open opens a file in the task's directory in /proc.
 func (t *Task) Open(name string, flags uint64) (int, error) {
+	if t.handles.open && t.handles.thread == t.ID {
+		if fd, err := sys.Open(t.handles.dir, name, sys.OpenHow{Flags: flags}); err == nil {
+			return fd, nil
+		}
+	}
 	return sys.Open(t.proc, strconv.Itoa(t.ID)+"/"+name, sys.OpenHow{Flags: flags})
 }
 
