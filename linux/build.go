@@ -223,7 +223,7 @@ func (a *attempt) setup(tree wire.Tree, sb *sandbox) *wire.Setup {
 		OneShot: sb.oneShot, Mark: uint64(sb.mark), Tree: tree, Landlock: a.Layers(sb.oneShot), Broker: a.Broker,
 		CommandCaps: a.CommandCaps, HelperCaps: a.HelperCaps, Cookie: random(), NotifierFlags: notifierFlags(a.Host),
 	}
-	s.Broker.MaySpin = hasSpareProcessor()
+	s.Broker.Processors = unrationedProcessors()
 	if sb.sharedMemory != "" {
 		s.Broker.Policy.SharedMemory = sb.sharedMemory
 		s.Broker.Policy.Regions = append(slices.Clip(s.Broker.Policy.Regions), wire.Region{Path: sb.sharedMemory, Writer: wire.BrokerWrites})

@@ -149,9 +149,10 @@ func (a *attempt) startHelper(control, lifeline *os.File) (*os.Process, error) {
 	// The helper is unconfined at first, so it gets nothing of the command's.
 	// The settings spare it work. With asyncpreemptoff Go also sends no signal from the thread
 	// that answers the filter, which would wait for itself where the filter asks about signals.
-	// A fork holds one processor, and the helper must still notice our death.
+	// The broker's two busy threads each hold one of Go's processors through their system calls.
+	// With none idle besides, Go would keep taking those away.
 	const settings = "GODEBUG=containermaxprocs=0,updatemaxprocs=0,asyncpreemptoff=1,memprofilerate=0,profstackdepth=0,decoratemappings=0"
-	env := []string{wire.Marker + "=" + wire.Version, "GOMAXPROCS=2", "MALLOC_ARENA_MAX=1", settings}
+	env := []string{wire.Marker + "=" + wire.Version, "GOMAXPROCS=3", "MALLOC_ARENA_MAX=1", settings}
 	if os.Getenv("LD_LIBRARY_PATH") != "" {
 		env = append(env, "LD_LIBRARY_PATH="+libraryPath(a.plan.profile))
 	}

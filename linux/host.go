@@ -88,10 +88,13 @@ func notifierFlags(h recipe.Host) uint64 {
 	return flags
 }
 
-// hasSpareProcessor reports whether the broker could poll without taking time from a command.
-// Go lowers GOMAXPROCS where a cgroup rations processor time.
-func hasSpareProcessor() bool {
-	return runtime.NumCPU() > 1 && runtime.GOMAXPROCS(0) >= runtime.NumCPU()
+// unrationedProcessors returns how many this process may use, or 0 if their time is rationed,
+// so that polling would take some from the commands. Go lowers GOMAXPROCS under such a cgroup.
+func unrationedProcessors() int {
+	if runtime.GOMAXPROCS(0) < runtime.NumCPU() {
+		return 0
+	}
+	return runtime.NumCPU()
 }
 
 // onNineP returns a writable path of p's that is on 9P, if there is one.

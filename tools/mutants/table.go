@@ -138,7 +138,7 @@ var table = []row{
 	{"files: the broker's copy is closed first", native, "linux TestClosedFileIsClosed/native", one(notify+"listener.go", "addFD{id: id, source:", "addFD{id: id, flags: 2, source:")},
 	{"files: no wait for a lease", native, "linux TestWaitForALeaseHoldsUpNothingElse/native", one(broker+"open.go", "attempt.how.Flags |= syscall.O_NONBLOCK", "")},
 	{"files: no wait for a pipe that has just appeared", native, "linux TestRacedPipeHoldsUpNothingElse/native", []edit{
-		{broker + "open.go", "how.Flags |= syscall.O_EXCL", ""}, {broker + "open.go", "if !r.name.Creates {", "if true {"},
+		{broker + "open.go", "how.Flags |= syscall.O_EXCL", ""}, {broker + "open.go", "if !r.name.Creates ||", "if true ||"},
 	}},
 	{"files: no wait for a command to start", native, "linux TestSlowStartHoldsUpNoWrite/native", one(helper+"spawn.go", "fork(0, commandStack", "fork(syscall.CLONE_VFORK, commandStack")},
 	{"files: the wait for a pipe is the kernel's", native, "linux TestWaitingWriterIsSeenByAReader/native", one(broker+"open.go", "if mayWait && (err ==", "if mayWait && err == syscall.ENXIO && isPipe { b.queue.Push(r.Call); return nil }; if mayWait && (err ==")},

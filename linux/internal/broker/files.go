@@ -3,11 +3,14 @@
 package broker
 
 import (
+	"strconv"
 	"syscall"
 
 	"github.com/sandexec/sandexec/linux/internal/filecall"
 	"github.com/sandexec/sandexec/linux/internal/notify"
+	"github.com/sandexec/sandexec/linux/internal/procfile"
 	"github.com/sandexec/sandexec/linux/internal/sys"
+	"github.com/sandexec/sandexec/linux/internal/text"
 	"github.com/sandexec/sandexec/linux/internal/wire"
 )
 
@@ -30,6 +33,8 @@ type Files struct {
 	otherUsers        bool // a command has been started with ids of its own
 	otherCapabilities bool // one has called capset
 	umasks            umasks
+	// lastExisted says that the last open with O_CREAT found its file there already.
+	lastExisted bool
 	// boundSocket is set once a command has bound a socket to a path: see [Files.mayMoveSocket].
 	boundSocket bool
 }
@@ -48,9 +53,9 @@ func NewFiles(threads *Threads, listener notify.Listener, referrals, proc int) (
 		return nil, err
 	}
 	if setup.OneShot {
-		b.queue = notify.NewQueue(listener, nil, setup.Broker.MaySpin)
+		b.queue = notify.NewQueue(listener, nil, b.hasIdleProcessor)
 	} else {
-		b.queue = notify.NewQueue(listener, b.ownerOf, setup.Broker.MaySpin)
+		b.queue = notify.NewQueue(listener, b.ownerOf, b.hasIdleProcessor)
 	}
 
 	groups, err := syscall.Getgroups()
@@ -73,6 +78,22 @@ func (b *Files) ownerOf(thread int) uint64 {
 	b.finder.Task.Reset(b.proc, thread)
 	tag, _ := b.finder.Task.SoftLimit("Max file locks") // without it, the thread shares its turns
 	return tag
+}
+
+// hasIdleProcessor reports whether every thread that can run has a processor, this one included.
+func (b *Files) hasIdleProcessor() bool {
+	fd, err := sys.Open(b.proc, "loadavg", sys.OpenHow{})
+	if err != nil {
+		return false
+	}
+	defer sys.Close(fd)
+	load, _ := procfile.ReadOpen(fd, make([]byte, 128)) // such as "0.10 0.20 0.30 2/345 6789"
+	fields := text.Fields(string(load), " /")
+	if len(fields) < 4 {
+		return false
+	}
+	runnable, err := strconv.Atoi(fields[3])
+	return err == nil && max(runnable, 2) <= b.threads.Setup.Broker.Processors
 }
 
 // ExpectOtherUsers must be called before a command is started with other ids than the

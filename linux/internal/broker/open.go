@@ -17,7 +17,7 @@ import (
 // path with no link. One system call then walks and creates. It reports false, having done
 // nothing, if r is any other call.
 func (b *Files) createAtOnce(r *request, how sys.OpenHow) (done bool) {
-	if !r.name.Creates {
+	if !r.name.Creates || b.lastExisted && how.Flags&syscall.O_EXCL == 0 { // it would most likely fail
 		return false
 	}
 	target, err := b.finder.FindUnwalked(r.name)
@@ -42,6 +42,9 @@ func (b *Files) createAtOnce(r *request, how sys.OpenHow) (done bool) {
 // open opens r's target and answers the call, unless it returns an error.
 func (b *Files) open(r *request, args *arguments) error {
 	c, how := &r.file, args.how
+	if r.name.Creates {
+		b.lastExisted = r.at.File >= 0
+	}
 	switch {
 	case r.at.File < 0:
 		// With O_EXCL this cannot open, and so wait for, a file that appears meanwhile.
@@ -141,6 +144,7 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 	if !b.listener.Waiting(r.ID) {
 		return nil
 	}
+	b.queue.EndBurst()
 	fd, err := b.opener.open(attempt)
 	if mayWait && (err == syscall.EWOULDBLOCK || err == syscall.ENXIO && isPipe) {
 		return b.wait(r, &waitingCall{how: again})

@@ -107,12 +107,12 @@ func (c *credentials) setIDs(id wire.Identity) error {
 }
 
 // An opener is a confined thread that makes, for the serving thread, the opens that do
-// not wait. The two wake each other through a socket, which is several times quicker
+// not wait. The two wake each other through pipes, which is several times quicker
 // than Go's scheduler is for locked threads.
 type opener struct {
-	socket   int
-	requests chan openRequest
-	results  chan openResult
+	asked, answered [2]int // the pipes
+	requests        chan openRequest
+	results         chan openResult
 }
 
 type openRequest struct {
@@ -128,57 +128,65 @@ type openResult struct {
 }
 
 func (t *Threads) startOpener() (*opener, error) {
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	o := &opener{asked: [2]int{-1, -1}, answered: [2]int{-1, -1}, requests: make(chan openRequest, 1), results: make(chan openResult, 1)}
+	err := syscall.Pipe2(o.asked[:], syscall.O_CLOEXEC)
+	if err == nil {
+		err = syscall.Pipe2(o.answered[:], syscall.O_CLOEXEC)
+	}
+	if err == nil {
+		err = o.start(t)
+	}
 	if err != nil {
+		for _, fd := range append(o.asked[:], o.answered[:]...) {
+			sys.Close(fd)
+		}
 		return nil, err
 	}
-	o := &opener{socket: pair[0], requests: make(chan openRequest, 1), results: make(chan openResult, 1)}
+	return o, nil
+}
+
+func (o *opener) start(t *Threads) error {
 	confined := make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		err := t.Confine()
 		confined <- err
 		if err == nil {
-			o.serve(pair[1], credentials{setup: t.Setup})
+			o.serve(credentials{setup: t.Setup})
 		}
 	}()
-	if err := <-confined; err != nil {
-		sys.Close(pair[0])
-		sys.Close(pair[1])
-		return nil, err
-	}
-	return o, nil
+	return <-confined
 }
 
 // serve runs for as long as the helper does.
-func (o *opener) serve(socket int, thread credentials) {
+func (o *opener) serve(thread credentials) {
 	for {
-		sleepOn(socket)
+		sleepOn(o.asked)
 		request := <-o.requests
 		result := openResult{-1, thread.become(request.as)}
 		if result.err == nil {
 			result.fd, result.err = sys.Open(request.dir, request.name, request.how)
 		}
 		o.results <- result
-		wake(socket)
+		wake(o.answered)
 	}
 }
 
 func (o *opener) open(request openRequest) (int, error) {
 	o.requests <- request
-	wake(o.socket)
-	sleepOn(o.socket)
+	wake(o.asked)
+	sleepOn(o.answered)
 	result := <-o.results
 	return result.fd, result.err
 }
 
-func wake(socket int) { retryInterrupted(syscall.Write, socket) }
+func wake(pipe [2]int) { retryInterrupted(syscall.Write, pipe[1]) }
 
-func sleepOn(socket int) { retryInterrupted(syscall.Read, socket) }
+func sleepOn(pipe [2]int) { retryInterrupted(syscall.Read, pipe[0]) }
 
-func retryInterrupted(transfer func(int, []byte) (int, error), socket int) {
+func retryInterrupted(transfer func(int, []byte) (int, error), fd int) {
 	for {
-		if _, err := transfer(socket, []byte{0}); err != syscall.EINTR {
+		if _, err := transfer(fd, []byte{0}); err != syscall.EINTR {
 			return
 		}
 	}

@@ -39,9 +39,10 @@ type line struct {
 
 // NewQueue returns the queue for l. The function ownerOf says which command a thread
 // belongs to. It is nil if there is only one command.
-// With maySpin, the queue may keep an idle processor busy while calls come in a burst.
-func NewQueue(l Listener, ownerOf func(thread int) uint64, maySpin bool) *Queue {
-	q := &Queue{listener: l, waiter: waiter{listener: l, maySpin: maySpin}, ownerOf: ownerOf, owners: map[uint32]uint64{}}
+// If isIdle is not nil, the queue polls through a burst of calls whenever that reports that
+// a processor is idle.
+func NewQueue(l Listener, ownerOf func(thread int) uint64, isIdle func() bool) *Queue {
+	q := &Queue{listener: l, waiter: waiter{listener: l, isIdle: isIdle}, ownerOf: ownerOf, owners: map[uint32]uint64{}}
 	q.waiter.shareProcessor(true)
 	return q
 }
@@ -88,10 +89,14 @@ func (q *Queue) Next(c *Call, others ...int) (ready int, err error) {
 			// The kernel gives the oldest call, so no other thread has been kept waiting.
 			return -1, nil
 		default:
+			q.waiter.endBurst()
 			q.Push(c)
 		}
 	}
 }
+
+// EndBurst stops the polling, for a server that is about to need a second processor itself.
+func (q *Queue) EndBurst() { q.waiter.endBurst() }
 
 // Push puts c behind the other calls of its owner.
 func (q *Queue) Push(c *Call) {

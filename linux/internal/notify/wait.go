@@ -9,52 +9,65 @@ import (
 )
 
 const (
-	// spinPolls is how often a spinning waiter looks for a call before it sleeps. That
-	// takes about a tenth of a millisecond.
+	// burstCalls is how many calls in a row one thread must make before a waiter polls for
+	// the next. After each further so many, the waiter checks again that a processor is idle.
+	burstCalls = 128
+	// spinPolls is how often it polls before it sleeps, which takes about 0.1 ms.
 	spinPolls = 150
-	// A spin that finds a call earns a point, up to maxCredit, and one that does not loses missCost.
+	// A round of polling that finds a call earns a point, up to maxCredit, and one that
+	// finds none loses missCost. With no points left, the waiter stops polling.
 	maxCredit, missCost = 32, 4
-	// With no credit left, a waiter sleeps for so many calls before it tries again.
-	restCalls = 256
 )
 
 // A waiter waits for a listener's next call, in whichever of two ways is quicker just now.
 //
-// Usually it sleeps, and has the kernel run it and the calling thread in turn on one
-// processor. But while calls come in a burst and a second processor is idle, it is a tenth
-// quicker to stay on that one and poll. If none is idle, the polling holds up the very
-// thread that it waits for and finds no call, so the waiter goes back to sleeping.
+// Usually it sleeps, and the kernel runs it and the calling thread in turn on one processor.
+// While one thread makes a burst of calls and a second processor is idle, it is about 10%
+// quicker to stay on the second processor and poll.
 type waiter struct {
 	listener Listener
-	maySpin  bool
-	credit   int // it spins while this is positive
-	slept    int // calls since it last spun
+	isIdle   func() bool // reports whether a processor is; nil if the waiter must never poll
+	calls    int         // in this burst
+	credit   int         // the waiter polls while this is positive
 }
 
 // wait returns once one of fds is ready.
 func (w *waiter) wait(fds []sys.PollFD) error {
-	if w.credit <= 0 {
-		if w.slept++; w.maySpin && w.slept == restCalls {
-			w.credit, w.slept = 2*missCost, 0
-			w.shareProcessor(false)
-		}
-		_, err := sys.Poll(fds, nil)
-		return err
-	}
-	for range spinPolls {
-		if ready, err := sys.Poll(fds, new(syscall.Timespec)); ready > 0 || err != nil {
-			w.credit = min(w.credit+1, maxCredit)
-			return err
+	if w.calls++; w.calls%burstCalls == 0 && w.isIdle != nil {
+		if w.isIdle() {
+			w.setCredit(max(w.credit, 2*missCost))
+		} else {
+			w.setCredit(0)
 		}
 	}
-	if w.credit -= missCost; w.credit <= 0 {
-		w.shareProcessor(true)
+	if w.credit > 0 {
+		for range spinPolls {
+			if ready, err := sys.Poll(fds, new(syscall.Timespec)); ready > 0 || err != nil {
+				w.setCredit(min(w.credit+1, maxCredit))
+				return err
+			}
+		}
+		w.setCredit(w.credit - missCost)
 	}
 	_, err := sys.Poll(fds, nil)
 	return err
 }
 
-// shareProcessor saves a sleeping waiter a third of a round trip. Kernels before 6.6 refuse.
+func (w *waiter) endBurst() {
+	w.calls = 0
+	w.setCredit(0)
+}
+
+func (w *waiter) setCredit(credit int) {
+	if (credit > 0) != (w.credit > 0) {
+		w.shareProcessor(credit <= 0)
+	}
+	w.credit = credit
+}
+
+// shareProcessor sets or clears SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP, with which the kernel
+// wakes each side on the other's processor. That shortens a sleeping waiter's round trip by a
+// third. Kernels before 6.6 lack the flag, and work without it.
 func (w *waiter) shareProcessor(share bool) {
 	var flags uintptr
 	if share {

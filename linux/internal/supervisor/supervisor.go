@@ -101,9 +101,9 @@ func start(fds Descriptors, c Config, j judge) *Supervisor {
 	switch {
 	case fds.Referrals >= 0:
 	case c.Shared:
-		s.queue = notify.NewQueue(s.listener, ownerOf, false)
+		s.queue = notify.NewQueue(s.listener, ownerOf, nil)
 	default:
-		s.queue = notify.NewQueue(s.listener, nil, false)
+		s.queue = notify.NewQueue(s.listener, nil, nil)
 	}
 	go s.serve(j)
 	return s

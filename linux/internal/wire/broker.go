@@ -14,8 +14,9 @@ type Broker struct {
 	// that Policy leaves to it.
 	Files  bool
 	Policy Policy
-	// MaySpin lets it poll for the next call while they come in a burst.
-	MaySpin bool
+	// Processors is how many the sandbox can use to the full, or 0. If one of them is idle,
+	// the helper polls through a burst of calls.
+	Processors int
 	// Sockets has the helper perform [Job]s.
 	Sockets    bool
 	OwnNetwork bool // for the sockets that it makes
@@ -79,8 +80,9 @@ type Fold struct{ From, To uint32 }
 
 func (b *Broker) code(c *codec.Coder) {
 	p := &b.Policy
-	codec.Each(c, codec.Flag, &b.Files, &b.MaySpin, &b.Sockets, &b.OwnNetwork, &b.Root, &p.Reads, &p.Metadata, &p.Truncation)
+	codec.Each(c, codec.Flag, &b.Files, &b.Sockets, &b.OwnNetwork, &b.Root, &p.Reads, &p.Metadata, &p.Truncation)
 	codec.Number(c, &b.Caps)
+	codec.Number(c, &b.Processors)
 	layer(c, &b.Layer)
 	codec.Text(c, &p.SharedMemory)
 	codec.Texts(c, &p.Pins)
