@@ -131,10 +131,6 @@ func ways() []way {
 		dir := workspace(false)
 		r := runner(engine, profile.Workspace(dir))
 		all = append(all, warm(fmt.Sprint(engine, ", warm"), dir, r), cold(fmt.Sprint(engine, ", cold"), dir, r))
-		if engine == linux.Native {
-			dir = workspace(true)
-			all = append(all, cold("native, cold, no broker", dir, runner(engine, profile.Workspace(dir))))
-		}
 	}
 	if *isolated {
 		all = append(all, codex(), sandboxRuntime())

@@ -15,9 +15,9 @@ import (
 
 // serveFileCall disposes of r, unless it returns an error.
 //
-// The verdict goes by the path of each target, which may change before the call is
-// made. But it cannot become a guarded one: those stay in place, with every directory
-// above them, because the broker never moves one and Landlock lets nobody else.
+// A target may be renamed between the check and the call, but it cannot end up at a guarded
+// path such as .git. The broker never renames such a path or a directory above it, and Landlock
+// keeps commands from doing so.
 func (b *Files) serveFileCall(r *request) error {
 	c := &r.file
 	if err := b.finder.Task.ReadOpenHow(c); err != nil {
@@ -55,8 +55,8 @@ func (b *Files) serveFileCall(r *request) error {
 	case b.isOwnTerminal(r):
 		return b.openTerminal(r)
 	case !allowed && c.ChangesMetadata() && !b.Metadata && writer == wire.BrokerWrites && r.at.File >= 0:
-		// If the host has made this guarded name since the sandbox was built, it has no
-		// read-only mount, and Landlock does not govern the call.
+		// A guarded path that the host has made since the sandbox was built has no read-only
+		// mount, and Landlock does not check metadata. So give the error that the mount would.
 		b.referWith(r, notify.Result(syscall.EROFS))
 	case !allowed:
 		b.refer(Referral{Call: *r.Call})
@@ -70,9 +70,10 @@ func (b *Files) serveFileCall(r *request) error {
 	return nil
 }
 
-// leaveToKernel lets r continue, unless the filter refuses it. The supervisor then says so.
+// leaveToKernel lets r continue, unless only the broker may make it. In that case the
+// supervisor refuses it.
 func (b *Files) leaveToKernel(r *request) {
-	if b.isWithheld(&r.file) {
+	if b.isBrokerOnly(&r.file) {
 		b.refer(Referral{Call: *r.Call})
 		return
 	}
@@ -85,16 +86,17 @@ func setsID(c *filecall.Call) bool {
 	return hasMode && c.Rest[0]&(syscall.S_ISUID|syscall.S_ISGID) != 0
 }
 
-// isWithheld reports whether the filter refuses c, so that it must never continue.
-func (b *Files) isWithheld(c *filecall.Call) bool {
+// isBrokerOnly reports whether only the broker may make c, because nothing else would hold it
+// to the writable paths. Such a call must never continue.
+func (b *Files) isBrokerOnly(c *filecall.Call) bool {
 	// An open that asks for neither kind of write access can still truncate.
 	mode := c.Flags & syscall.O_ACCMODE
 	truncates := c.Op == filecall.Truncate || c.OpensWith(syscall.O_TRUNC) && mode != syscall.O_WRONLY && mode != syscall.O_RDWR
 	return b.Metadata && c.ChangesMetadata() || b.Truncation && truncates
 }
 
-// mayPerform reports whether c is of a kind that the broker makes anywhere. It sees
-// the others only for the witness's sake.
+// mayPerform reports whether the broker ever makes this kind of call. Other kinds are watched
+// only so that denials can be recorded.
 func (b *Files) mayPerform(c *filecall.Call) bool {
 	switch {
 	case c.ChangesMetadata():
@@ -114,7 +116,7 @@ func (b *Files) mustPerform(r *request, writer wire.Writer) bool {
 		return false
 	case c.Op == filecall.Open && isDevice, c.OnlyReads() && r.at.Is(syscall.S_IFDIR):
 		return false
-	case writer == wire.BrokerWrites, b.isWithheld(c):
+	case writer == wire.BrokerWrites, b.isBrokerOnly(c):
 		return true
 	case writer != wire.BrokerCreates:
 		return false

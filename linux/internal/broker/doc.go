@@ -14,16 +14,18 @@
 //   - It lets the call continue, if Landlock allows that. This grants nothing.
 //   - It makes the call itself, on the descriptors that it has found, and answers it.
 //   - It sends a [Referral] to the supervisor in the calling program, which records a
-//     denial if there is one, and answers. So it does for every call that is not on files.
+//     denial if there is one, and answers. Calls that are not on files go there too, except
+//     umask and capset, which the broker only notes.
 //
 // # Threads
 //
-// Landlock lets a thread inspect only processes that descend from its own domain, so
-// the thread that serves calls is the one that starts commands. Landlock holds its
-// making, moving and removing of names to the writable paths. It cannot so hold its
-// opening of files, or no command could open its own /dev/stdout again. The serving
-// thread therefore opens no existing file: threads that are wholly confined do that.
-// A call that may wait for another process gets such a thread to itself.
+// Landlock lets a thread inspect only processes that descend from its own domain, so the
+// thread that serves calls is the one that starts commands. Landlock lets that thread make,
+// rename and remove files only under the writable paths. Its opens cannot be restricted in the
+// same way: commands inherit its restrictions, and could then not open /dev/stdout again. So
+// existing files are opened by other threads, which are fully restricted. A call that may wait
+// for another process gets such a thread to itself.
 //
-// This package keeps to the helper's imports.
+// The helper is the process that builds the sandbox. It starts before most of the standard
+// library, which limits what this package may import: see the comment of package helper.
 package broker

@@ -73,10 +73,11 @@ func (b *Files) Close() {
 	sys.Close(int(b.listener))
 }
 
-// ownerOf returns the tag that every process of a command inherits.
+// ownerOf identifies the command that a thread belongs to. Each command of a sandbox has its
+// own soft RLIMIT_LOCKS, which its descendants inherit.
 func (b *Files) ownerOf(thread int) uint64 {
 	b.finder.Task.Reset(b.proc, thread)
-	tag, _ := b.finder.Task.SoftLimit("Max file locks") // without it, the thread shares its turns
+	tag, _ := b.finder.Task.SoftLimit("Max file locks") // if that fails, its calls are queued under owner 0
 	return tag
 }
 
@@ -177,7 +178,7 @@ func (b *Files) servePath(n *notify.Call, memory int) {
 		err = b.serveFileCall(&r)
 	}
 	if err != nil {
-		b.giveUp(&r, err)
+		b.handleError(&r, err)
 	}
 }
 
@@ -200,28 +201,29 @@ func (b *Files) actAsTask(r *request) (err error) {
 	return b.thread.become(r.as)
 }
 
-// giveUp disposes of a call whose arguments could not be read, or its targets found.
-func (b *Files) giveUp(r *request, err error) {
+// handleError finishes a call whose serving returned an error. It asks the supervisor for the
+// task's memory, or has it answer with that error, or leaves the answer to it.
+func (b *Files) handleError(r *request, err error) {
 	switch {
 	case err == filecall.ErrUnreadable && !r.lent:
 		b.memories.forget(&b.finder.Task)
 		b.refer(Referral{Call: *r.Call, WantsMemory: true})
-	case r.Number == syscall.SYS_BIND, b.isCertain(r, err): // an unchecked bind must not continue
+	case r.Number == syscall.SYS_BIND, b.kernelWouldFailToo(r, err): // an unchecked bind must not continue
 		b.referWith(r, notify.Result(err))
 	default:
 		b.refer(Referral{Call: *r.Call})
 	}
 }
 
-// isCertain reports whether the kernel would give the task err too. Such an error is
-// given as it is. Left to try again, the kernel might find a directory that has been
-// made meanwhile, and Landlock would then refuse a call that the profile allows.
-func (b *Files) isCertain(r *request, err error) bool {
+// kernelWouldFailToo reports whether the kernel would give the task err as well. The broker
+// answers with such an error itself. If it let the call continue, the kernel would walk the path
+// again and might find a newly made directory, and Landlock would then refuse an allowed call.
+func (b *Files) kernelWouldFailToo(r *request, err error) bool {
 	if _, isErrno := err.(syscall.Errno); !isErrno || !b.mayPerform(&r.file) {
 		return false
 	}
 	// The broker may lack a right in /proc that the task has.
-	return err != syscall.EACCES && err != syscall.EPERM || b.isWithheld(&r.file)
+	return err != syscall.EACCES && err != syscall.EPERM || b.isBrokerOnly(&r.file)
 }
 
 // answer closes r's targets first. One may be the very file that the command has open, and

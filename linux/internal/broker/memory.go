@@ -54,9 +54,9 @@ func (m *lentMemories) keep(task *filecall.Task, memory int) {
 	(*m)[task.ID] = memory
 }
 
-// mayShareMemory reports whether the task's process may be a child of vfork that has
-// yet to exec. After an exec the lent file usually reads nothing, but that one's would
-// go on reading the parent's memory.
+// mayShareMemory reports whether the task's process may be a child of vfork that has yet to
+// exec. A descriptor of /proc/ID/mem normally reads nothing after an exec. One that was opened
+// for such a child would go on reading the parent's memory, so it must not be kept.
 func mayShareMemory(task *filecall.Task) bool {
 	const flagsField, forkedNoExec = 6, 0x40 // after the name; PF_FORKNOEXEC
 	status, _ := task.Status()               // without it the next read fails too

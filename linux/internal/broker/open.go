@@ -64,8 +64,8 @@ func (b *Files) open(r *request, args *arguments) error {
 	return b.openExisting(r, how)
 }
 
-// isInProc is for a second /proc in a writable place. The kernel would let the broker
-// open the helper's own memory there.
+// isInProc reports whether fd is, or may be, on procfs. If that is mounted under a writable
+// path, a command could otherwise have the broker open the helper's own memory.
 func isInProc(fd int) bool {
 	var fs syscall.Statfs_t
 	return syscall.Fstatfs(fd, &fs) != nil || fs.Type == sys.ProcSuperMagic

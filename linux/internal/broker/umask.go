@@ -19,7 +19,7 @@ type umasks struct {
 	known map[int]uint64 // by thread
 	since int64          // when known was last emptied
 	// changing has the new umask of each thread whose call to umask may not have taken effect
-	// yet. Other threads can share its umask, so none is kept until then.
+	// yet. Threads can share a umask, so nothing is added to known while there is such a call.
 	changing map[int]uint64
 	current  uint64 // the helper's own
 }
@@ -72,8 +72,8 @@ func (b *Files) serveUmask(n *notify.Call) {
 	task := &b.finder.Task
 	task.Reset(b.proc, int(n.Thread))
 	if int32(n.Args[0]) == -int32(syscall.EINTR) {
-		// A signal has failed this program's last call to umask, which programs never check,
-		// and it is now putting back what it takes for the old value. That is still in force.
+		// Programs assume that umask cannot fail. If a signal interrupted the previous call, the
+		// program saved -EINTR as the old mask and is now restoring it. The mask never changed.
 		if status, err := task.Status(); err == nil {
 			b.listener.Answer(n.ID, notify.Value(int(status.Last("Umask", 8))))
 			return

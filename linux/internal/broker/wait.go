@@ -17,8 +17,8 @@ import (
 const (
 	// signalInterval is how often a waiting command is checked for a signal, in nanoseconds.
 	signalInterval = 10e6
-	// maxLooks bounds the checks for which a signal may stay pending for some other thread.
-	maxLooks = 10
+	// maxSignalChecks bounds the checks for which a signal may stay pending for some other thread.
+	maxSignalChecks = 10
 	// errRestart is the kernel's ERESTARTSYS. On the way back to the command it becomes
 	// EINTR or a new try, as the signal's handler asks, provided that a signal is pending.
 	errRestart = syscall.Errno(512)
@@ -39,8 +39,8 @@ type waitingCall struct {
 	task     *filecall.Task
 	process  int // the id of the task's
 
-	// looks counts the checks in a row at which a signal has been pending for the task's whole process.
-	looks int
+	// checks counts the checks in a row at which a signal has been pending for the task's whole process.
+	checks int
 
 	finished     atomic.Bool
 	interruption atomic.Uintptr // the errno with which to end the call early
@@ -101,7 +101,8 @@ func (w *waitingCall) watch(thread int) {
 		}
 		errno = w.reasonToStop()
 	}
-	// Go's handler has the kernel restart the call, which then fails on the empty path.
+	// To cancel the call, empty its path and signal its thread. Go's handlers have SA_RESTART, so
+	// the kernel starts the call again, which then fails with ENOENT. run replaces that error.
 	w.interruption.Store(uintptr(errno))
 	w.path[0] = 0
 	_ = syscall.Tgkill(syscall.Getpid(), thread, syscall.SIGURG)
@@ -115,28 +116,29 @@ func (w *waitingCall) reasonToStop() syscall.Errno {
 	status, _ := w.task.ReadFile("status") // without it there is no signal to be seen
 	blocked := status.Last("SigBlk", 16)
 	own, shared := status.Last("SigPnd", 16)&^blocked, status.Last("ShdPnd", 16)&^blocked
-	if w.looks++; shared == 0 {
-		w.looks = 0
+	if w.checks++; shared == 0 {
+		w.checks = 0
 	}
 	switch {
 	case own != 0, shared != 0 && w.isOnlyTaker(shared):
 		return errRestart
-	case w.looks > maxLooks:
-		// The signal is most likely the task's. If not, errRestart would reach the program as it is.
+	case w.checks > maxSignalChecks:
+		// The signal is probably the task's, but another thread is stuck and may have been chosen.
+		// In that case errRestart would reach the program as errno 512.
 		return syscall.EINTR
 	}
 	return 0
 }
 
-// isOnlyTaker reports whether the kernel must have chosen the task to handle one of the
-// signals that are pending for its process. A chosen thread does not go on sleeping, nor
-// does it run for long without handling the signal.
+// isOnlyTaker reports whether only the task can be the thread that the kernel has chosen for one
+// of the signals that are pending for its process. Another thread is ruled out if it blocks the
+// signal, is in interruptible sleep, or is running and has left the signal pending for long.
 func (w *waitingCall) isOnlyTaker(signals uint64) bool {
 	threads, err := w.task.List("task")
 	for _, id := range threads {
 		status, _ := w.task.ReadFile("task/" + strconv.Itoa(id) + "/status")
 		state := status.Words("State:")
-		passedOver := slices.Contains(state, "S") || slices.Contains(state, "R") && w.looks >= maxLooks
+		passedOver := slices.Contains(state, "S") || slices.Contains(state, "R") && w.checks >= maxSignalChecks
 		if id != w.task.ID && !passedOver {
 			signals &= status.Last("SigBlk", 16)
 		}

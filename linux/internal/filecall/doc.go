@@ -6,5 +6,6 @@
 // from the command's own directory, and returns a [Target]: descriptors to act on,
 // and a path to judge. Nothing about a path is kept from one call to the next.
 //
-// The helper imports this package, so it keeps to the helper's imports.
+// The process that builds the sandbox uses this package before most of the standard library
+// has started, which limits what it may import: see the comment of package helper.
 package filecall

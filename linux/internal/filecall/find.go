@@ -160,8 +160,8 @@ func (f *Finder) withPath(t Target, err error) (Target, error) {
 	return t, nil
 }
 
-// join is path.Join for a clean directory and a name that is clean but for its end. It is on the path of every call,
-// and spares most the cleaning.
+// join is a quicker path.Join, since it runs for every call. The directory must be clean, and so
+// must the name, unless it is "." or ".." or ends in a slash.
 func join(dir, name string) string {
 	if dir == "/" || name == "." || name == ".." || text.HasSuffix(name, "/") {
 		return path.Join(dir, name)

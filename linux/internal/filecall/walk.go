@@ -237,8 +237,8 @@ func (w *walk) isTasksOwn(link *Target) bool {
 	return idErr == nil && pathErr == nil && text.HasPrefix(dir+"/", "/proc/"+strconv.Itoa(process)+"/")
 }
 
-// isReachable reports whether the task could get to t by its path too. Whoever walks
-// may look into more processes than the task may, and must not lend it that right.
+// isReachable reports whether the task could get to t by its ordinary path too. The broker can
+// inspect processes that the task cannot, so only then may it follow a link of another process.
 func (w *walk) isReachable(t *Target) bool {
 	name, err := w.readPath(t.File)
 	if err != nil || !path.IsAbs(name) {

@@ -54,6 +54,6 @@ func (s *Supervisor) receiveReferral(r *broker.Referral) error {
 
 // ownerOf returns the tag of a thread's command, by which commands take turns.
 func ownerOf(id int) uint64 {
-	tag, _ := thread(id).tag() // without it, the thread shares its turns
+	tag, _ := thread(id).tag() // if that fails, its calls are queued under owner 0
 	return tag
 }
