@@ -49,11 +49,11 @@ func (b *Files) open(r *request, args *arguments) error {
 	case r.at.File < 0:
 		// With O_EXCL this cannot open, and so wait for, a file that appears meanwhile.
 		how.Flags |= syscall.O_EXCL
-		return b.create(r, r.at.Dir, r.at.Name, how)
+		return b.create(r, how)
 	case c.OpensWith(syscall.O_DIRECTORY) && !r.at.Is(syscall.S_IFDIR):
 		return syscall.ENOTDIR
 	case c.OpensWith(sys.OTmpfile):
-		return b.create(r, r.at.File, ".", how)
+		return b.createUnnamed(r, how)
 	case r.at.Is(syscall.S_IFDIR):
 		return syscall.EISDIR
 	case r.at.Is(syscall.S_IFLNK):
@@ -71,24 +71,49 @@ func isInProc(fd int) bool {
 	return syscall.Fstatfs(fd, &fs) != nil || fs.Type == sys.ProcSuperMagic
 }
 
-func (b *Files) create(r *request, dir int, name string, how sys.OpenHow) error {
+func (b *Files) create(r *request, how sys.OpenHow) error {
 	if err := b.takeUmask(); err != nil {
 		return err
 	}
 	if !b.listener.Waiting(r.ID) {
 		return nil
 	}
-	fd, err := sys.Open(dir, name, how)
+	fd, err := sys.Open(r.at.Dir, r.at.Name, how)
 	if err == syscall.EEXIST && !r.file.OpensWith(syscall.O_EXCL) {
 		b.queue.Push(r.Call) // another process was quicker, so the call starts again
 		return nil
 	}
-	if err != nil || r.file.OpensWith(sys.OTmpfile) {
-		b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
+	if err != nil {
+		b.answer(r, notify.Result(err))
 		return nil
 	}
 	b.answerCreate(r, fd, r.at.Path)
 	return nil
+}
+
+// createUnnamed is for O_TMPFILE. It makes no name, so Landlock checks it as an open.
+func (b *Files) createUnnamed(r *request, how sys.OpenHow) error {
+	if err := b.takeUmask(); err != nil {
+		return err
+	}
+	fd, err := b.openConfined(r, openRequest{dir: r.at.File, name: ".", how: how})
+	b.answer(r, moveFile(b.listener, r.ID, fd, how.Flags, err))
+	return nil
+}
+
+// openConfined has the opener thread make an open that does not wait.
+func (b *Files) openConfined(r *request, open openRequest) (fd int, err error) {
+	if b.opener == nil {
+		if b.opener, err = b.threads.startOpener(); err != nil {
+			return -1, err
+		}
+	}
+	if !b.listener.Waiting(r.ID) {
+		return -1, syscall.ESRCH
+	}
+	b.queue.EndBurst()
+	open.as = r.as
+	return b.opener.open(open)
 }
 
 // answerCreate answers r with the new file fd, whose path is given. The kernel makes no file
@@ -115,7 +140,7 @@ func moveFile(l notify.Listener, id uint64, fd int, flags uint64, err error) not
 }
 
 // openExisting first opens the file in a way that cannot wait, which nearly always works.
-func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
+func (b *Files) openExisting(r *request, how sys.OpenHow) error {
 	how.Flags |= syscall.O_NOCTTY
 	again := sys.OpenHow{Flags: how.Flags &^ (syscall.O_CREAT | syscall.O_NOFOLLOW)}
 	mayWait, isPipe := how.Flags&syscall.O_NONBLOCK == 0, r.at.Is(syscall.S_IFIFO)
@@ -127,7 +152,7 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 		return syscall.EMFILE // before the content is lost, as in the kernel
 	}
 
-	attempt := openRequest{as: r.as, dir: sys.AtFDCWD, name: strconv.Itoa(r.at.File), how: again}
+	attempt := openRequest{dir: sys.AtFDCWD, name: strconv.Itoa(r.at.File), how: again}
 	if b.mayBeProtected(r) {
 		how.Flags |= syscall.O_NOFOLLOW
 		attempt.dir, attempt.name, attempt.how = r.at.Dir, r.at.Name, how
@@ -136,16 +161,7 @@ func (b *Files) openExisting(r *request, how sys.OpenHow) (err error) {
 		}
 	}
 	attempt.how.Flags |= syscall.O_NONBLOCK
-	if b.opener == nil {
-		if b.opener, err = b.threads.startOpener(); err != nil {
-			return err
-		}
-	}
-	if !b.listener.Waiting(r.ID) {
-		return nil
-	}
-	b.queue.EndBurst()
-	fd, err := b.opener.open(attempt)
+	fd, err := b.openConfined(r, attempt)
 	if mayWait && (err == syscall.EWOULDBLOCK || err == syscall.ENXIO && isPipe) {
 		return b.wait(r, &waitingCall{how: again})
 	}
