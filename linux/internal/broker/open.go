@@ -124,7 +124,7 @@ func (b *Files) answerCreate(r *request, fd int, path string) {
 	if answer == notify.Result(syscall.EMFILE) {
 		made, err := b.finder.Find(r.name, filecall.Follow)
 		if err == nil && made.Path == path {
-			_, _ = change(&filecall.Call{Op: filecall.Unlink}, &made, nil, nil) // the open has failed either way
+			_ = change(&filecall.Call{Op: filecall.Unlink}, &made, nil, nil) // the open has failed either way
 		}
 		made.Close()
 	}

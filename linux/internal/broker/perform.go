@@ -34,7 +34,7 @@ func (b *Files) perform(r *request, args *arguments) error {
 	if !b.listener.Waiting(r.ID) {
 		return nil
 	}
-	_, err := change(&r.file, &r.at, &r.to, args)
+	err := change(&r.file, &r.at, &r.to, args)
 	if movesSocket && err == nil {
 		b.referWith(r, notify.Result(nil))
 	} else {
@@ -43,40 +43,42 @@ func (b *Files) perform(r *request, args *arguments) error {
 	return nil
 }
 
-// change makes a call that neither waits nor returns a file. Calls that take no O_PATH
-// descriptor get its number as their path: see [NewFiles].
-func change(c *filecall.Call, at, to *filecall.Target, args *arguments) (int, error) {
+// change makes a call that neither waits nor returns a file.
+func change(c *filecall.Call, at, to *filecall.Target, args *arguments) (err error) {
 	cwd := sys.AtFDCWD
 	switch c.Op {
 	case filecall.Mkdir:
-		return sys.Call(syscall.SYS_MKDIRAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Rest[0]), 0, 0)
+		_, err = sys.Call(syscall.SYS_MKDIRAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Rest[0]), 0, 0)
 	case filecall.Mknod:
-		return sys.Call(syscall.SYS_MKNODAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Rest[0]), uintptr(c.Rest[1]), 0)
+		_, err = sys.Call(syscall.SYS_MKNODAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Rest[0]), uintptr(c.Rest[1]), 0)
 	case filecall.Symlink:
-		return sys.Call(syscall.SYS_SYMLINKAT, uintptr(sys.CString(args.text)), uintptr(at.Dir), uintptr(sys.CString(at.Name)), 0, 0)
+		_, err = sys.Call(syscall.SYS_SYMLINKAT, uintptr(sys.CString(args.text)), uintptr(at.Dir), uintptr(sys.CString(at.Name)), 0, 0)
 	case filecall.Unlink:
-		return sys.Call(syscall.SYS_UNLINKAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Flags), 0, 0)
+		_, err = sys.Call(syscall.SYS_UNLINKAT, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(c.Flags), 0, 0)
 	case filecall.Rename:
-		return sys.Call(sys.Renameat2, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(to.Dir), uintptr(sys.CString(to.Name)), uintptr(c.Flags))
-	}
-	file := sys.CString(strconv.Itoa(at.File))
-	switch c.Op {
+		_, err = sys.Call(sys.Renameat2, uintptr(at.Dir), uintptr(sys.CString(at.Name)), uintptr(to.Dir), uintptr(sys.CString(to.Name)), uintptr(c.Flags))
 	case filecall.Link:
-		return sys.Call(syscall.SYS_LINKAT, uintptr(cwd), uintptr(file), uintptr(to.Dir), uintptr(sys.CString(to.Name)), sys.AtSymlinkFollow)
+		_, err = sys.Call(syscall.SYS_LINKAT, uintptr(cwd), uintptr(pathTo(at.File)), uintptr(to.Dir), uintptr(sys.CString(to.Name)), sys.AtSymlinkFollow)
 	case filecall.Chmod:
-		return sys.Call(syscall.SYS_FCHMODAT, uintptr(cwd), uintptr(file), uintptr(c.Rest[0]), 0, 0)
+		_, err = sys.Call(syscall.SYS_FCHMODAT, uintptr(cwd), uintptr(pathTo(at.File)), uintptr(c.Rest[0]), 0, 0)
 	case filecall.Chown:
-		return sys.Call(syscall.SYS_FCHOWNAT, uintptr(at.File), uintptr(sys.CString("")), uintptr(c.Rest[0]), uintptr(c.Rest[1]), sys.AtEmptyPath)
+		_, err = sys.Call(syscall.SYS_FCHOWNAT, uintptr(at.File), uintptr(sys.CString("")), uintptr(c.Rest[0]), uintptr(c.Rest[1]), sys.AtEmptyPath)
 	case filecall.SetTimes:
-		return sys.Call(syscall.SYS_UTIMENSAT, uintptr(at.File), uintptr(sys.CString("")), uintptr(unsafe.Pointer(&args.times)), sys.AtEmptyPath, 0)
+		_, err = sys.Call(syscall.SYS_UTIMENSAT, uintptr(at.File), uintptr(sys.CString("")), uintptr(unsafe.Pointer(&args.times)), sys.AtEmptyPath, 0)
 	case filecall.SetXattr:
 		value := unsafe.Pointer(unsafe.SliceData(args.value))
-		return sys.Call(syscall.SYS_SETXATTR, uintptr(file), uintptr(sys.CString(args.text)), uintptr(value), uintptr(len(args.value)), uintptr(c.Rest[3]))
+		_, err = sys.Call(syscall.SYS_SETXATTR, uintptr(pathTo(at.File)), uintptr(sys.CString(args.text)), uintptr(value), uintptr(len(args.value)), uintptr(c.Rest[3]))
 	case filecall.RemoveXattr:
-		return sys.Call(syscall.SYS_REMOVEXATTR, uintptr(file), uintptr(sys.CString(args.text)), 0, 0, 0)
+		_, err = sys.Call(syscall.SYS_REMOVEXATTR, uintptr(pathTo(at.File)), uintptr(sys.CString(args.text)), 0, 0, 0)
+	default:
+		err = syscall.ENOSYS
 	}
-	return -1, syscall.ENOSYS
+	return err
 }
+
+// pathTo returns a path to an open file, for the calls that take no O_PATH descriptor. The
+// working directory is /proc/self/fd.
+func pathTo(fd int) unsafe.Pointer { return sys.CString(strconv.Itoa(fd)) }
 
 // truncate may wait, for a lease on the file.
 func (b *Files) truncate(r *request) error {
