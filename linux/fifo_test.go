@@ -256,3 +256,21 @@ finish(spawn(create, "last"), "a write after the race")
 `)
 	})
 }
+
+// The reader comes so soon after the kill that the broker may still be waiting for it.
+func TestReaderAfterAKilledWriterGetsTheNextOne(t *testing.T) {
+	inEachWorkspace(t, func(t *testing.T, w *workspace) {
+		w.run(t, pipeChecks+`
+def write_later():
+    time.sleep(0.1)
+    write_to_pipe()
+
+for i in rounds(4):
+    killed, next_writer = spawn_waiter(write_to_pipe), spawn(write_later)
+    stop(killed)
+    with open("pipe", "rb", buffering=0) as reader:
+        expect(reader.read(4), b"data", "what came through the pipe")
+    finish(next_writer, "the next writer")
+`)
+	})
+}

@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -32,12 +33,13 @@ type waitingCall struct {
 	truncates bool
 	length    uint64
 
-	listener notify.Listener
-	id       uint64
-	file     int
-	path     []byte // to file, as a C string
-	task     *filecall.Task
-	process  int // the id of the task's
+	listener   notify.Listener
+	id         uint64
+	file       int
+	writesPipe bool
+	path       []byte // to file, as a C string
+	task       *filecall.Task
+	process    int // the id of the task's
 
 	// checks counts the checks in a row at which a signal has been pending for the task's whole process.
 	checks int
@@ -53,6 +55,7 @@ func (b *Files) wait(r *request, w *waitingCall) error {
 		return err
 	}
 	w.listener, w.id, w.process = b.listener, r.ID, int(status.Last("Tgid", 10))
+	w.writesPipe = r.at.Is(syscall.S_IFIFO) && w.how.Flags&syscall.O_ACCMODE == syscall.O_WRONLY
 	w.file, r.at.File = r.at.File, -1
 	w.path = []byte(strconv.Itoa(w.file) + "\x00")
 	w.task = new(filecall.Task)
@@ -70,6 +73,12 @@ func (w *waitingCall) run(err error) {
 	if errno := w.interruption.Load(); err != nil && errno != 0 {
 		err = syscall.Errno(errno)
 	}
+	if err == nil && w.writesPipe && !w.listener.Waiting(w.id) {
+		// A reader came between the command's death and our noticing it. It would get the end of
+		// the file, where it should have waited for the next writer. So give that writer a second
+		// to come, unless the reader leaves, which poll reports as an error.
+		_, _ = sys.Poll([]sys.PollFD{{FD: int32(fd)}}, &syscall.Timespec{Sec: 1})
+	}
 	if w.truncates {
 		w.listener.Answer(w.id, notify.Result(err))
 	} else {
@@ -80,6 +89,7 @@ func (w *waitingCall) run(err error) {
 func (w *waitingCall) call() (int, error) {
 	defer w.finished.Store(true)
 	sys.UnblockSignal(syscall.SIGURG)
+	sys.SetTimeSlice(notify.ShortSlice)
 	go w.watch(syscall.Gettid())
 	if w.truncates {
 		return sys.Call(syscall.SYS_TRUNCATE, uintptr(unsafe.Pointer(&w.path[0])), uintptr(w.length), 0, 0, 0)
@@ -91,6 +101,10 @@ func (w *waitingCall) call() (int, error) {
 // watch ends the wait of our thread when the command's would end: when it dies or gets a
 // signal. Nothing tells of a signal, since the kernel holds it back until the call is answered.
 func (w *waitingCall) watch(thread int) {
+	// Until both threads have run, a killed command still seems to have the pipe open. They take
+	// the short time slice so as to run before its parent does.
+	runtime.LockOSThread()
+	sys.SetTimeSlice(notify.ShortSlice)
 	pidfd, _ := sys.Call(sys.PidfdOpen, uintptr(w.process), 0, 0, 0, 0) // without it a death is noticed later
 	defer sys.Close(pidfd)
 	var errno syscall.Errno
