@@ -222,6 +222,9 @@ func (b *Files) kernelWouldFailToo(r *request, err error) bool {
 	if _, isErrno := err.(syscall.Errno); !isErrno || !b.mayPerform(&r.file) {
 		return false
 	}
+	if r.file.OnlyReads() && err != syscall.ENOENT {
+		return false // the kernel can open nearly every file for reading, so it gets its try
+	}
 	// The broker may lack a right in /proc that the task has.
 	return err != syscall.EACCES && err != syscall.EPERM || b.isBrokerOnly(&r.file)
 }

@@ -64,11 +64,11 @@ func (b *Files) open(r *request, args *arguments) error {
 	return b.openExisting(r, how)
 }
 
-// isInProc reports whether fd is, or may be, on procfs. If that is mounted under a writable
+// isInProc reports whether fd is on procfs. If that is mounted under a writable
 // path, a command could otherwise have the broker open the helper's own memory.
 func isInProc(fd int) bool {
 	var fs syscall.Statfs_t
-	return syscall.Fstatfs(fd, &fs) != nil || fs.Type == sys.ProcSuperMagic
+	return syscall.Fstatfs(fd, &fs) == nil && fs.Type == sys.ProcSuperMagic
 }
 
 func (b *Files) create(r *request, how sys.OpenHow) error {

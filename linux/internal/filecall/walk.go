@@ -168,7 +168,7 @@ func (w *walk) follow(link *Target, start int, way string, lookup Lookup) (Targe
 		return NoTarget, syscall.EACCES // the sysctl fs.protected_symlinks forbids it
 	}
 	var fs syscall.Statfs_t
-	if err := syscall.Fstatfs(link.File, &fs); err != nil {
+	if err := syscall.Fstatfs(link.Dir, &fs); err != nil { // on 9P this fails for the link itself
 		return NoTarget, err
 	}
 	w.links++
