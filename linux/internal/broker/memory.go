@@ -32,18 +32,20 @@ func (b *Files) receiveMemory() error {
 		b.listener.Answer(r.ID, notify.Result(syscall.ENFILE))
 		return nil
 	}
+	// This must be settled while the thread waits. Once answered, it may exec at any time.
+	task := &b.finder.Task
+	task.Reset(b.proc, int(r.Thread))
+	if mayShareMemory(task) {
+		defer sys.Close(memory)
+	} else {
+		b.memories.keep(task, memory)
+	}
 	b.servePath(&r.Call, memory)
-	b.finder.Task.Reset(b.proc, int(r.Thread))
-	b.memories.keep(&b.finder.Task, memory)
 	return nil
 }
 
 // keep takes over memory, for the later calls of task.
 func (m *lentMemories) keep(task *filecall.Task, memory int) {
-	if mayShareMemory(task) {
-		sys.Close(memory)
-		return
-	}
 	m.forget(task)
 	if *m == nil || len(*m) == maxLent {
 		for _, fd := range *m {
