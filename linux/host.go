@@ -90,11 +90,11 @@ func notifierFlags(h recipe.Host) uint64 {
 
 // unrationedProcessors returns how many this process may use, or 0 if their time is rationed,
 // so that polling would take some from the commands. Go lowers GOMAXPROCS under such a cgroup.
-func unrationedProcessors() int {
+func unrationedProcessors() uint32 {
 	if runtime.GOMAXPROCS(0) < runtime.NumCPU() {
 		return 0
 	}
-	return runtime.NumCPU()
+	return uint32(runtime.NumCPU())
 }
 
 // onNineP returns a writable path of p's that is on 9P, if there is one.

@@ -94,7 +94,7 @@ func (b *Files) hasIdleProcessor() bool {
 		return false
 	}
 	runnable, err := strconv.Atoi(fields[3])
-	return err == nil && max(runnable, 2) <= b.threads.Setup.Broker.Processors
+	return err == nil && max(runnable, 2) <= int(b.threads.Setup.Broker.Processors)
 }
 
 // ExpectOtherUsers must be called before a command is started with other ids than the

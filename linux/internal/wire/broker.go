@@ -16,7 +16,7 @@ type Broker struct {
 	Policy Policy
 	// Processors is how many the sandbox can use to the full, or 0. If one of them is idle,
 	// the helper polls through a burst of calls.
-	Processors int
+	Processors uint32
 	// Sockets has the helper perform [Job]s.
 	Sockets    bool
 	OwnNetwork bool // for the sockets that it makes
